@@ -1,0 +1,5 @@
+//! Sort, group, join and reshape files far larger than memory, on one machine.
+
+mod error;
+
+pub use error::{Error, ErrorKind, Result, Span};
