@@ -2,4 +2,6 @@
 
 mod error;
 
+mod resources;
+
 pub use error::{Error, ErrorKind, Result, Span};
