@@ -1,6 +1,7 @@
 //! Sort, group, join and reshape files far larger than memory, on one machine.
 
 mod error;
+mod lang;
 
 mod resources;
 

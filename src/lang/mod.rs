@@ -1,0 +1,3 @@
+//! Text to syntax tree, with spans.
+
+pub(crate) mod ast;
