@@ -3,6 +3,8 @@
 mod error;
 mod lang;
 
+mod data;
+mod format;
 mod resources;
 
 pub use error::{Error, ErrorKind, Result, Span};

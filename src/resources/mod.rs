@@ -4,13 +4,20 @@ mod pool;
 mod turns;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use pool::{Pool, Reservation};
 pub(crate) use turns::Turns;
 
 pub(crate) const KIB: usize = 1 << 10;
 pub(crate) const MIB: usize = 1 << 20;
+
+/// The program's code, stacks and plan.
+const PROGRAM: usize = 10 * MIB;
+/// The batch that a worker has in hand, in all its forms from input to output.
+const BATCHES: usize = 3 * MIB;
+const LEAST_WORK: usize = 2 * MIB;
+const MOST_WORK: usize = 128 * MIB;
 
 /// The memory budget cut into shares that add up to less than the whole.
 ///
@@ -27,6 +34,32 @@ pub(crate) struct Resources {
     pub record_limit: usize,
     /// Sorted runs kept in memory, lookup tables, and the one oversized group at work.
     pub store: Arc<Pool>,
+    workers: OnceLock<Option<rayon::ThreadPool>>,
+}
+
+impl Resources {
+    /// Shares out `memory`, of which `once` and `per_worker` go to decoders and encoders. Threads that do not fit go.
+    pub fn new(memory: usize, threads: usize, tmp: PathBuf, once: usize, per_worker: usize) -> Resources {
+        let usable = memory.saturating_sub(PROGRAM + memory / 16 + once);
+        let threads = threads.min(usable * 3 / 5 / (BATCHES + per_worker + 3 * LEAST_WORK)).max(1);
+        let shared = usable.saturating_sub(threads * (BATCHES + per_worker));
+        let work = (shared / 2 / threads / 3).clamp(LEAST_WORK, MOST_WORK);
+        let store = Pool::new(shared.saturating_sub(3 * work * threads));
+        Resources { memory, threads, tmp, work, record_limit: work, store, workers: OnceLock::new() }
+    }
+
+    /// Runs `work` on every worker at once, the calling thread among them, and waits for them all.
+    pub fn on_every_worker(&self, work: impl Fn() + Sync) {
+        // Where threads cannot be started, the caller does all the work.
+        let start = || rayon::ThreadPoolBuilder::new().num_threads(self.threads - 1).build().ok();
+        match self.workers.get_or_init(|| (self.threads > 1).then(start).flatten()) {
+            Some(others) => others.in_place_scope(|scope| {
+                scope.spawn_broadcast(|_, _| work());
+                work();
+            }),
+            None => work(),
+        }
+    }
 }
 
 /// A size as `--memory` would spell it.

@@ -1,0 +1,26 @@
+//! Types, schemas and batches of rows.
+//!
+//! A batch ([`Frame`]) is a flat set of columns, each known by a [`Slot`]. A [`Shape`] arranges slots into entities,
+//! lists and unions. Entities and unions exist in the shape alone, so renaming and nesting touch no row.
+
+pub(crate) mod bytes;
+mod column;
+mod frame;
+mod marks;
+pub(crate) mod number;
+mod packing;
+mod shape;
+mod slot;
+mod table;
+mod texts;
+pub(crate) mod time;
+mod types;
+
+pub(crate) use column::{Column, List, MISSING_BOOL, MISSING_INT, NO_ROW};
+pub(crate) use frame::Frame;
+pub(crate) use packing::{Layout, Packer};
+pub(crate) use shape::{CellStyle, Form, Leaf, Origin, Shape};
+pub(crate) use slot::{Repr, Slot, SlotSet, Slots};
+pub(crate) use table::{Cells, Piece, Table, pieces};
+pub(crate) use texts::{Bytes, Range, Texts, TextsBuilder};
+pub(crate) use types::{Kind, Type, quoted_name};

@@ -1,0 +1,104 @@
+//! Table cells left where they were read, so that neighbours can travel and be written as one piece.
+
+use std::sync::Arc;
+
+use super::column::{Column, NO_ROW};
+use super::marks;
+use super::texts::{Bytes, Range, Texts};
+
+/// Lines of unquoted cells. A separator or a line feed follows each cell, and an empty cell is missing.
+#[derive(Debug)]
+pub(crate) struct Table {
+    pub bytes: Bytes,
+    /// Where each cell starts, row by row, and then where one more would.
+    pub starts: Vec<u32>,
+    pub width: usize,
+    pub separator: u8,
+    /// No cell needs quotes in a file with this separator, so the lines can be written as they are.
+    pub is_plain: bool,
+}
+
+impl Table {
+    /// Splits the whole lines `bytes[from..]`, in which quotes mean nothing. `None` unless each has `width` cells.
+    pub fn split(bytes: &Bytes, from: usize, separator: u8, width: usize) -> Option<Table> {
+        let mut starts = Vec::with_capacity((bytes.len() - from) / 6 + 128);
+        starts.push(from as u32);
+        let lines = marks::find(bytes, from, separator, &mut starts);
+        let is_regular = starts.len() == lines * width + 1
+            && starts.last() == Some(&(bytes.len() as u32))
+            && starts.iter().step_by(width.max(1)).skip(1).all(|&start| bytes[start as usize - 1] == b'\n');
+        is_regular.then(|| Table { bytes: Arc::clone(bytes), starts, width, separator, is_plain: true })
+    }
+
+    pub fn rows(&self) -> usize {
+        (self.starts.len() - 1) / self.width.max(1)
+    }
+}
+
+/// Some rows of a table, in some order. The columns that came from the table share one.
+#[derive(Debug)]
+pub(crate) struct Cells {
+    pub table: Arc<Table>,
+    /// `None` is every row. [`NO_ROW`] is a row of missing cells.
+    pub rows: Option<Vec<u32>>,
+}
+
+impl Cells {
+    pub fn all(table: Table) -> Arc<Cells> {
+        Arc::new(Cells { table: Arc::new(table), rows: None })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.as_ref().map_or_else(|| self.table.rows(), Vec::len)
+    }
+
+    pub(super) fn gather(&self, rows: &[u32]) -> Cells {
+        let rows = match &self.rows {
+            None => rows.to_vec(),
+            Some(own) => rows.iter().map(|&row| own.get(row as usize).copied().unwrap_or(NO_ROW)).collect(),
+        };
+        Cells { table: Arc::clone(&self.table), rows: Some(rows) }
+    }
+
+    /// `count` cells from column `first`, with the separators between them. Missing where that is empty.
+    pub fn texts(&self, first: usize, count: usize) -> Texts {
+        let Table { starts, width, .. } = &*self.table;
+        let range = |line: &[u32]| {
+            let (start, end) = (line[0], line[count] - 1);
+            if start == end { Range::MISSING } else { Range { start, end } }
+        };
+        let of_row = |row: usize| starts.get(row * width + first..=row * width + first + count);
+        let ranges = match &self.rows {
+            None => (0..self.table.rows()).map(|row| of_row(row).map_or(Range::MISSING, range)).collect(),
+            Some(rows) => rows.iter().map(|&row| of_row(row as usize).map_or(Range::MISSING, range)).collect(),
+        };
+        Texts::new(Arc::clone(&self.table.bytes), ranges)
+    }
+}
+
+/// Part of each line of a table that is being written.
+pub(crate) struct Piece {
+    pub texts: Texts,
+    /// How many cells each text holds. A missing text stands for that many empty cells.
+    pub cells: usize,
+    /// Known to need no quotes. Otherwise the piece is one cell, and each value has to be looked at.
+    pub is_plain: bool,
+}
+
+/// Cuts text columns into the fewest pieces that can be copied into lines with this separator.
+pub(crate) fn pieces(columns: &[&Column], separator: u8) -> Vec<Piece> {
+    let is_plain = |cells: &Cells| cells.table.is_plain && cells.table.separator == separator;
+    let are_neighbours = |left: &&Column, right: &&Column| match (left, right) {
+        (Column::Cell(left, at), Column::Cell(right, next)) => {
+            Arc::ptr_eq(left, right) && at + 1 == *next && is_plain(left)
+        }
+        _ => false,
+    };
+    let piece = |run: &[&Column]| match run[0] {
+        Column::Cell(cells, first) => {
+            Piece { texts: cells.texts(*first, run.len()), cells: run.len(), is_plain: is_plain(cells) }
+        }
+        column => Piece { texts: column.texts(), cells: 1, is_plain: false },
+    };
+    columns.chunk_by(are_neighbours).map(piece).collect()
+}

@@ -1,0 +1,114 @@
+//! The formats by name, and the options of reading and writing.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+
+/// A file format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Tab-separated values.
+    Tsv,
+    /// Comma-separated values, or any other separator with RFC 4180's quoting.
+    Csv,
+    /// One JSON document: an array for a stream, an object for a single entity.
+    Json,
+    /// One JSON value on each line.
+    Jsonl,
+    /// Plain text, with each line in the field `line`.
+    Lines,
+    /// Aligned columns for people to read. Output only.
+    Table,
+}
+
+/// Each format's name, then the other file extensions that mean it.
+const NAMES: &[(Format, &str, &[&str])] = &[
+    (Format::Tsv, "tsv", &["tab"]),
+    (Format::Csv, "csv", &[]),
+    (Format::Json, "json", &[]),
+    (Format::Jsonl, "jsonl", &["ndjson"]),
+    (Format::Lines, "lines", &[]),
+    (Format::Table, "table", &[]),
+];
+
+impl Format {
+    pub(crate) fn from_extension(extension: &str) -> Option<Format> {
+        let extension = extension.to_ascii_lowercase();
+        let known = NAMES.iter().find(|(_, name, others)| *name == extension || others.contains(&extension.as_str()));
+        known.map(|(format, ..)| *format).filter(|format| !matches!(format, Format::Lines | Format::Table))
+    }
+
+    pub(crate) fn is_json(self) -> bool {
+        matches!(self, Format::Json | Format::Jsonl)
+    }
+}
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(wanted: &str) -> Result<Format> {
+        let names = || NAMES.iter().map(|(_, name, _)| *name);
+        let known = NAMES.iter().find(|(_, name, _)| name.eq_ignore_ascii_case(wanted));
+        known.map(|(format, ..)| *format).ok_or_else(|| {
+            let error = Error::meta(format!("there is no format {wanted:?}")).suggesting(wanted, names());
+            error.hint(format!("the formats are {}", names().collect::<Vec<_>>().join(", ")))
+        })
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(NAMES.iter().find(|(format, ..)| format == self).map_or("", |(_, name, _)| name))
+    }
+}
+
+/// How to read an input. What is left unset is recognised from the file.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ReadOptions {
+    /// The format.
+    pub from: Option<Format>,
+    /// Declared types, such as `chrom:text,pos:int`.
+    pub types: Option<String>,
+    /// A schema file that declares every field.
+    pub schema: Option<PathBuf>,
+    /// The separator of a table's cells.
+    pub sep: Option<String>,
+    /// The table has no header, and its fields are `c1`, `c2`…
+    pub no_header: bool,
+    /// Names for the table's fields.
+    pub names: Vec<String>,
+    /// Lines to skip at the top of each file.
+    pub skip: usize,
+    /// Spellings that are missing in every column.
+    pub missing: Vec<String>,
+    /// The separator that makes a cell a list.
+    pub lists: Option<String>,
+    /// A spelling of true.
+    pub true_text: Option<String>,
+    /// A spelling of false.
+    pub false_text: Option<String>,
+    /// The decimal mark, `.` or `,`.
+    pub decimal: Option<String>,
+    /// The character encoding, such as `ISO-8859-1`.
+    pub encoding: Option<String>,
+    /// Pad short rows.
+    pub ragged: bool,
+    /// Add a field of this name that holds the file's base name.
+    pub filename: Option<String>,
+}
+
+/// How to write an output.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct WriteOptions {
+    /// The format, perhaps with a compression: `tsv`, `jsonl.gz`. Unset, it follows the extension, else the input.
+    pub to: Option<String>,
+    /// Whether a table gets a header. Unset, it gets one unless the input had none and its fields are unchanged.
+    pub header: Option<bool>,
+    /// The separator of a table's cells.
+    pub sep: Option<String>,
+    /// What a table shows for a missing value.
+    pub missing: Option<String>,
+}
