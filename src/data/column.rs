@@ -181,6 +181,19 @@ impl Column {
         }
     }
 
+    /// The same values, missing where the flag is 1.
+    pub fn cleared(&self, flags: &[u8]) -> Column {
+        if !flags.contains(&1) {
+            return self.clone();
+        }
+        if let Column::Text(_) | Column::Cell(..) = self {
+            let texts = self.texts();
+            let kept = texts.ranges.iter().zip(flags).map(|(&range, &flag)| if flag == 1 { Range::MISSING } else { range });
+            return texts.with_ranges(kept.collect()).into();
+        }
+        self.gather(&flags.iter().zip(0..).map(|(&flag, row)| if flag == 1 { NO_ROW } else { row }).collect::<Vec<_>>())
+    }
+
     /// Columns of one kind, end to end. The items of lists must be in the same slots.
     pub fn concat(columns: &[&Column]) -> Column {
         fn join<T: Copy>(columns: &[&Column], values: fn(&Column) -> Arc<Vec<T>>) -> Vec<T> {

@@ -132,6 +132,11 @@ impl Shape {
         if let Shape::Leaf(leaf) = self { Some(leaf) } else { None }
     }
 
+    /// A list's item.
+    pub fn item(&self) -> Option<&Shape> {
+        if let Shape::List(_, item) = self { Some(item) } else { None }
+    }
+
     /// An entity's fields; none for any other shape.
     pub fn fields(&self) -> &[(String, Shape)] {
         if let Shape::Entity(fields) = self { fields } else { &[] }

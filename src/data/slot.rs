@@ -1,5 +1,7 @@
 //! Slots: the numbers by which a plan knows its columns. Each is filled in one place and never changed.
 
+use super::types::Kind;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Slot(u32);
 
@@ -14,6 +16,18 @@ pub(crate) enum Repr {
     Bool,
     /// A list whose items have these slots.
     List(Vec<Slot>),
+}
+
+impl Repr {
+    /// How computed values of `kind` are stored.
+    pub fn native(kind: &Kind) -> Repr {
+        match kind {
+            Kind::Int => Repr::Int,
+            Kind::Float => Repr::Float,
+            Kind::Bool => Repr::Bool,
+            _ => Repr::Text,
+        }
+    }
 }
 
 /// Every slot of one plan.
