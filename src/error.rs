@@ -46,6 +46,8 @@ pub(crate) enum Signal {
     ClosedPipe,
     /// `--check` has reached a step whose keys come from the data.
     Undiscovered,
+    /// A meta error that a JSON key beyond the sample would resolve.
+    UnknownField,
 }
 
 /// An error with its place in the pipeline, if it has one, and what to try.
@@ -91,6 +93,17 @@ impl Error {
 
     pub(crate) fn cancelled() -> Self {
         Self::signalling(Signal::Cancelled, "the run was stopped")
+    }
+
+    pub(crate) fn unknown_field(mut self) -> Self {
+        self.0.signal = Some(Signal::UnknownField);
+        self
+    }
+
+    /// For an error in something that the meta phase has computed.
+    pub(crate) fn into_meta(mut self) -> Self {
+        self.0.kind = ErrorKind::Meta;
+        self
     }
 
     /// Points at `span`, unless a closer place is already set.

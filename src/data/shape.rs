@@ -47,6 +47,11 @@ pub(crate) struct Origin {
     pub column: usize,
 }
 
+impl Origin {
+    /// Stands for `--param`, whose value has the freedom of an inferred cell.
+    pub const PARAMETER: Origin = Origin { input: usize::MAX, column: 0 };
+}
+
 /// How to read the cells of one table column.
 #[derive(Debug, Clone, PartialEq, Default)]
 pub(crate) struct CellStyle {
