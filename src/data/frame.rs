@@ -36,11 +36,14 @@ impl Frame {
     /// A frame without rows has every slot. In any other, the plan has made sure that the slot is there.
     pub fn get(&self, slot: Slot) -> &Column {
         static EMPTY: Column = Column::Missing(0);
-        let Ok(position) = self.position(slot) else {
+        self.find(slot).unwrap_or_else(|| {
             assert!(self.is_empty(), "the plan reads {slot:?}, which nothing has filled");
-            return &EMPTY;
-        };
-        &self.columns[position].1
+            &EMPTY
+        })
+    }
+
+    pub fn find(&self, slot: Slot) -> Option<&Column> {
+        self.position(slot).ok().map(|position| &self.columns[position].1)
     }
 
     pub fn set(&mut self, slot: Slot, column: impl Into<Column>) {
