@@ -5,6 +5,7 @@ mod lang;
 
 mod data;
 mod format;
+mod io;
 mod resources;
 
 pub use error::{Error, ErrorKind, Result, Span};

@@ -1,0 +1,15 @@
+//! Bytes in and out: sources, sinks, compression, atomic files and spill files.
+//!
+//! Nothing here starts a thread. Each operation is split into a short ordered part and a long part that the
+//! engine's workers run side by side.
+
+mod compression;
+mod input;
+mod output;
+mod spill;
+mod system;
+
+pub(crate) use compression::{CodecMemory, Compression, FileName};
+pub(crate) use input::{Block, Input, Location};
+pub(crate) use output::{Destination, Finished, Folders, Job, Output};
+pub(crate) use spill::SpillFile;
