@@ -69,3 +69,26 @@ pub(crate) fn prefetch<T>(source: &[T], at: usize) {
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;
 }
+
+/// The next `N` bytes, with `at` moved past them.
+#[inline]
+pub(crate) fn take_array<const N: usize>(source: &[u8], at: &mut usize) -> [u8; N] {
+    *at += N;
+    std::array::from_fn(|index| source[*at - N + index])
+}
+
+/// Whether `length` bytes of two buffers are the same. Short ones are compared with no call and no branch on the data.
+#[inline(always)]
+pub(crate) fn equal(left: &[u8], left_at: usize, right: &[u8], right_at: usize, length: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    if let (Some(left), Some(right), ..=32) = (left[left_at..].first_chunk::<32>(), right[right_at..].first_chunk::<32>(), length) {
+        use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
+        // SAFETY: any 32 bytes are two valid vectors, and SSE2 is part of x86-64.
+        let same = unsafe {
+            let [left, right] = [left, right].map(|&bytes| std::mem::transmute::<[u8; 32], [__m128i; 2]>(bytes));
+            [0, 1].map(|half| _mm_movemask_epi8(_mm_cmpeq_epi8(left[half], right[half])) as u32)
+        };
+        return (same[0] | same[1] << 16).trailing_ones() as usize >= length;
+    }
+    left[left_at..left_at + length] == right[right_at..right_at + length]
+}

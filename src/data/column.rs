@@ -223,7 +223,8 @@ impl Column {
     pub fn size(&self) -> usize {
         match self {
             Column::Missing(_) => 0,
-            Column::Text(_) | Column::Cell(..) => self.texts().size() + 8 * self.len(),
+            Column::Text(texts) => texts.size() + 8 * self.len(),
+            Column::Cell(cells, _) => (cells.table.bytes.len() / cells.table.starts.len() + 8) * self.len(),
             Column::List(list) => list.items.size() + 4 * self.len(),
             _ => 8 * self.len(),
         }

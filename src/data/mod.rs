@@ -6,6 +6,7 @@
 pub(crate) mod bytes;
 mod column;
 mod frame;
+mod key_table;
 mod marks;
 pub(crate) mod number;
 mod packing;
@@ -18,6 +19,7 @@ mod types;
 
 pub(crate) use column::{Column, List, MISSING_BOOL, MISSING_INT, NO_ROW};
 pub(crate) use frame::Frame;
+pub(crate) use key_table::KeyTable;
 pub(crate) use packing::{Layout, Packer};
 pub(crate) use shape::{CellStyle, Form, Leaf, Origin, Shape};
 pub(crate) use slot::{Repr, Slot, SlotSet, Slots};
