@@ -1,0 +1,100 @@
+//! JSON and JSON Lines.
+//!
+//! A batch is written in two passes. The first goes column by column, and leaves each value as a token that is legal
+//! JSON. The second goes row by row, and only copies keys and tokens.
+
+mod program;
+mod spelling;
+mod tokens;
+
+pub(super) use program::Program;
+pub(super) use tokens::NotUtf8;
+
+use super::{Encoder, ListPiece};
+use crate::data::{Frame, Shape, Slot, Texts};
+use crate::error::Result;
+use crate::format::Format;
+
+/// Each row's value of any shape as JSON text, which is missing where the value is.
+pub(crate) fn write_json_values(shape: &Shape, frame: &Frame) -> Result<Texts> {
+    Program::new("", shape, NotUtf8::Fails).texts(frame)
+}
+
+pub(super) struct Json {
+    program: Program,
+    slots: Vec<Slot>,
+    document: Document,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Document {
+    Lines,
+    Array,
+    Object,
+}
+
+impl Json {
+    pub fn new(format: Format, shape: &Shape, is_single: bool) -> Json {
+        let document = match (format, is_single) {
+            (Format::Json, false) => Document::Array,
+            (Format::Json, true) => Document::Object,
+            _ => Document::Lines,
+        };
+        Json { program: Program::of_fields(shape), slots: shape.all_slots(), document }
+    }
+
+    #[inline(always)]
+    fn start_row(&self, out: &mut Vec<u8>) {
+        if self.document == Document::Array { out.extend_from_slice(b",\n{") } else { out.push(b'{') }
+    }
+
+    #[inline(always)]
+    fn end_row(&self, out: &mut Vec<u8>) {
+        out.pop_if(|last| *last == b',');
+        if self.document == Document::Array { out.push(b'}') } else { out.extend_from_slice(b"}\n") }
+    }
+}
+
+impl Encoder for Json {
+    fn header(&self) -> Vec<u8> {
+        if self.document == Document::Array { b"[".to_vec() } else { Vec::new() }
+    }
+
+    fn joint(&self) -> &'static [u8] {
+        if self.document == Document::Array { b"," } else { b"" }
+    }
+
+    fn encode(&self, frame: &Frame, piece: Option<ListPiece>, out: &mut Vec<u8>) -> Result<()> {
+        let writer = self.program.bind(frame)?;
+        for row in 0..frame.len() {
+            if piece.is_none_or(|piece| piece.is_first) {
+                self.start_row(out);
+            }
+            match piece {
+                None => writer.write(row, out),
+                Some(piece) => writer.write_piece(row, piece, out)?,
+            }
+            if piece.is_none_or(|piece| piece.is_last) {
+                self.end_row(out);
+            }
+        }
+        Ok(())
+    }
+
+    fn footer(&self, has_rows: bool) -> Vec<u8> {
+        match (self.document, has_rows) {
+            (Document::Array, true) => b"\n]\n".to_vec(),
+            (Document::Array, false) => b"]\n".to_vec(),
+            (Document::Object, false) => b"{}\n".to_vec(),
+            (Document::Object, true) | (Document::Lines, _) => Vec::new(),
+        }
+    }
+
+    fn can_stream_lists(&self) -> bool {
+        true
+    }
+
+    fn slots(&self) -> Vec<Slot> {
+        self.slots.clone()
+    }
+}

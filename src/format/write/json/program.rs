@@ -1,0 +1,275 @@
+//! A shape as a flat list of instructions, and the row loop that runs them.
+//!
+//! Whatever is present is written with a comma after it, and a closing bracket takes the last comma's place. So no
+//! instruction needs to know what came before it, and an entity is empty if its opening brace is the last byte.
+
+use std::hint::select_unpredictable;
+use std::sync::Arc;
+
+use super::spelling::write_escaped;
+use super::tokens::{NotUtf8, Tokens, is_string};
+use crate::data::bytes::append;
+use crate::data::{Column, Frame, Leaf, Shape, Slot, Texts, TextsBuilder};
+use crate::error::{Error, Result};
+use crate::format::write::ListPiece;
+use crate::format::write::blocks::BLOCK;
+
+pub(in crate::format::write) struct Program {
+    instructions: Vec<Instruction>,
+    not_utf8: NotUtf8,
+}
+
+enum Instruction {
+    Value {
+        opening: Opening,
+        leaf: Leaf,
+        path: String,
+    },
+    Open(Opening),
+    /// Ends the entity whose opening had this length.
+    Close(usize),
+    List {
+        opening: Opening,
+        slot: Slot,
+        item: Program,
+    },
+}
+
+/// A key, if there is one, with all the punctuation up to its value.
+struct Opening {
+    /// The first bytes of `text`, to copy at a fixed width.
+    head: [u8; BLOCK],
+    text: Vec<u8>,
+}
+
+impl Opening {
+    fn new(key: Option<&str>, bracket: &[u8]) -> Opening {
+        let mut text = Vec::new();
+        if let Some(key) = key {
+            text.push(b'"');
+            write_escaped(key.as_bytes(), &mut text);
+            text.extend_from_slice(b"\":");
+        }
+        text.extend_from_slice(bracket);
+        Opening { head: std::array::from_fn(|index| text.get(index).copied().unwrap_or(0)), text }
+    }
+
+    #[inline(always)]
+    fn append_to(&self, out: &mut Vec<u8>) {
+        let length = self.text.len();
+        if length <= BLOCK { append(out, &self.head, 0, length) } else { out.extend_from_slice(&self.text) }
+    }
+}
+
+impl Program {
+    /// Writes a value of `shape`, which messages call `path`.
+    pub fn new(path: &str, shape: &Shape, not_utf8: NotUtf8) -> Program {
+        let mut program = Program { instructions: Vec::new(), not_utf8 };
+        program.add(None, path, shape);
+        program
+    }
+
+    /// Writes what stands between the braces of an entity.
+    pub(super) fn of_fields(entity: &Shape) -> Program {
+        let mut program = Program { instructions: Vec::new(), not_utf8: NotUtf8::Fails };
+        program.add_fields("", entity);
+        program
+    }
+
+    fn add_fields(&mut self, path: &str, entity: &Shape) {
+        let dot = if path.is_empty() { "" } else { "." };
+        entity.fields().iter().for_each(|(key, field)| self.add(Some(key), &format!("{path}{dot}{key}"), field));
+    }
+
+    fn add(&mut self, key: Option<&str>, path: &str, shape: &Shape) {
+        match shape {
+            Shape::Leaf(leaf) => {
+                let opening = Opening::new(key, if is_string(leaf) { b"\"" } else { b"" });
+                self.instructions.push(Instruction::Value { opening, leaf: leaf.clone(), path: path.to_owned() });
+            }
+            Shape::Entity(_) => {
+                let opening = Opening::new(key, b"{");
+                let close = Instruction::Close(opening.text.len());
+                self.instructions.push(Instruction::Open(opening));
+                self.add_fields(path, shape);
+                self.instructions.push(close);
+            }
+            Shape::List(slot, item) => {
+                let item = Program::new(path, item, self.not_utf8);
+                self.instructions.push(Instruction::List { opening: Opening::new(key, b"["), slot: *slot, item });
+            }
+            Shape::Union(members) => members.iter().for_each(|member| self.add(key, path, member)),
+        }
+    }
+
+    /// Checks every value of `frame`, after which writing cannot fail.
+    pub(super) fn bind(&self, frame: &Frame) -> Result<Writer<'_>> {
+        let mut steps = Vec::with_capacity(self.instructions.len());
+        for instruction in &self.instructions {
+            steps.push(match instruction {
+                Instruction::Value { opening, leaf, path } => match frame.get(leaf.slot) {
+                    Column::Missing(_) => continue,
+                    column => {
+                        let tokens = Tokens::new(path, leaf, column, self.not_utf8)?;
+                        Step::Value(ValueStep { opening, tokens, is_string: is_string(leaf) })
+                    }
+                },
+                Instruction::Open(opening) => Step::Open(opening),
+                Instruction::Close(opening_length) => Step::Close(*opening_length),
+                Instruction::List { opening, slot, item } => {
+                    let list = frame.get(*slot).list();
+                    let owner = |item: usize| list.offsets[1..].partition_point(|&end| end as usize <= item);
+                    let item = item.bind(&list.items).map_err(|error| error.map_row(owner))?;
+                    Step::List(ListStep { opening, slot: *slot, offsets: list.offsets, item })
+                }
+            });
+        }
+        Ok(Writer { steps })
+    }
+
+    /// Each row's value, missing where nothing is written.
+    pub fn texts(&self, frame: &Frame) -> Result<Texts> {
+        let writer = self.bind(frame)?;
+        let mut texts = TextsBuilder::with_capacity(frame.len(), 0);
+        for row in 0..frame.len() {
+            let start = texts.bytes.len();
+            writer.write(row, &mut texts.bytes);
+            if texts.bytes.len() == start {
+                texts.end_missing();
+            } else {
+                texts.bytes.pop();
+                texts.end();
+            }
+        }
+        Ok(texts.finish())
+    }
+}
+
+/// A program with the columns of one frame.
+pub(super) struct Writer<'a> {
+    steps: Vec<Step<'a>>,
+}
+
+enum Step<'a> {
+    Value(ValueStep<'a>),
+    Open(&'a Opening),
+    Close(usize),
+    List(ListStep<'a>),
+}
+
+struct ValueStep<'a> {
+    opening: &'a Opening,
+    tokens: Tokens,
+    is_string: bool,
+}
+
+struct ListStep<'a> {
+    opening: &'a Opening,
+    slot: Slot,
+    offsets: Arc<Vec<u32>>,
+    item: Writer<'a>,
+}
+
+impl Writer<'_> {
+    #[inline(always)]
+    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
+        run(&self.steps, row, out);
+    }
+
+    /// The part of the row's text that belongs to this piece of its list.
+    #[inline(never)]
+    pub fn write_piece(&self, row: usize, piece: ListPiece, out: &mut Vec<u8>) -> Result<()> {
+        let mut uses = self.steps.iter().enumerate().filter_map(|(index, step)| match step {
+            Step::List(list) if list.slot == piece.list => Some((index, list)),
+            _ => None,
+        });
+        let (Some((index, list)), None) = (uses.next(), uses.next()) else {
+            let error = Error::data("a list that is larger than memory can be written only once in its entity");
+            return Err(error.hint("remove its copies, or raise `--memory`").in_row(row));
+        };
+        if piece.is_first {
+            run(&self.steps[..index], row, out);
+            list.opening.append_to(out);
+        }
+        list.write_items(row, out);
+        if piece.is_last {
+            close(b']', out);
+            run(&self.steps[index + 1..], row, out);
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn run(steps: &[Step], row: usize, out: &mut Vec<u8>) {
+    for step in steps {
+        match step {
+            Step::Value(value) => value.write(row, out),
+            Step::Open(opening) => opening.append_to(out),
+            Step::Close(opening_length) => {
+                let (is_empty, length) = (out.last() == Some(&b'{'), out.len());
+                close(b'}', out);
+                out.truncate(select_unpredictable(is_empty, length - opening_length, length + 1));
+            }
+            Step::List(list) if list.offsets[row] < list.offsets[row + 1] => {
+                list.opening.append_to(out);
+                list.write_items(row, out);
+                close(b']', out);
+            }
+            Step::List(_) => {}
+        }
+    }
+}
+
+#[inline(always)]
+fn close(bracket: u8, out: &mut Vec<u8>) {
+    out.pop();
+    out.extend_from_slice(&[bracket, b',']);
+}
+
+impl ListStep<'_> {
+    #[inline(never)]
+    fn write_items(&self, row: usize, out: &mut Vec<u8>) {
+        for item in self.offsets[row] as usize..self.offsets[row + 1] as usize {
+            let start = out.len();
+            self.item.write(item, out);
+            if out.len() == start {
+                out.extend_from_slice(b"null,");
+            }
+        }
+    }
+}
+
+impl ValueStep<'_> {
+    /// A short value is copied even if it is missing, and then not counted, since presence is hard to predict.
+    #[inline(always)]
+    fn write(&self, row: usize, out: &mut Vec<u8>) {
+        let range = self.tokens.ranges[row];
+        let (opening_length, length) = (self.opening.text.len(), range.length());
+        let Some(block) = self.tokens.block(range).filter(|_| opening_length <= BLOCK && length <= BLOCK) else {
+            return self.write_long(row, out);
+        };
+        let closing = if self.is_string { *b"\"," } else { *b",," };
+        let written = opening_length + length + 1 + usize::from(self.is_string);
+        out.reserve(2 * BLOCK + closing.len());
+        // SAFETY: both lengths are at most `BLOCK`, so the three writes stay in the reserved room. Each starts within
+        // or at the end of the one before, and the last ends at or after `written`, so all counted bytes are set.
+        unsafe {
+            let end = out.as_mut_ptr().add(out.len());
+            end.cast::<[u8; BLOCK]>().write(self.opening.head);
+            end.add(opening_length).cast::<[u8; BLOCK]>().write(*block);
+            end.add(opening_length + length).cast::<[u8; 2]>().write(closing);
+            out.set_len(out.len() + select_unpredictable(range.is_missing(), 0, written));
+        }
+    }
+
+    #[inline(never)]
+    fn write_long(&self, row: usize, out: &mut Vec<u8>) {
+        let range = self.tokens.ranges[row];
+        if !range.is_missing() {
+            self.opening.append_to(out);
+            self.tokens.append_to(range, out);
+            if self.is_string { out.extend_from_slice(b"\",") } else { out.push(b',') }
+        }
+    }
+}

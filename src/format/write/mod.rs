@@ -1,0 +1,78 @@
+//! Batches to bytes: tables, JSON and plain lines.
+
+mod aligned;
+mod blocks;
+mod cells;
+mod delimited;
+mod json;
+mod native;
+mod quoting;
+
+use std::sync::Arc;
+
+pub(crate) use json::write_json_values;
+
+use super::options::Format;
+use crate::data::{Frame, Shape, Slot};
+use crate::error::Result;
+
+/// The settled options of one output. JSON ignores all but the format.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Encoding {
+    pub format: Format,
+    /// A tab brings TSV's quoting, and any other separator RFC 4180's.
+    pub separator: u8,
+    pub has_header: bool,
+    /// Written for missing values, and in place of the markers that are missing.
+    pub missing: Option<String>,
+    pub has_decimal_comma: bool,
+}
+
+/// Says that a frame's one row holds only some items, at least one, of a list that is reached through entities.
+/// Fields ahead of the list are written from the first piece, and those after it from the last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct ListPiece {
+    pub list: Slot,
+    pub is_first: bool,
+    pub is_last: bool,
+}
+
+/// An output is the header, then the encoded batches less the first row's joint, then the footer.
+pub(crate) trait Encoder: Send + Sync {
+    fn header(&self) -> Vec<u8>;
+
+    /// What `encode` puts before every row.
+    fn joint(&self) -> &'static [u8] {
+        b""
+    }
+
+    /// Appends the rows of `frame`. A `piece` may be given only if the encoder can stream lists.
+    fn encode(&self, frame: &Frame, piece: Option<ListPiece>, out: &mut Vec<u8>) -> Result<()>;
+
+    fn footer(&self, _has_rows: bool) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn can_stream_lists(&self) -> bool {
+        false
+    }
+
+    /// Whether the encoder keeps state. It then serves one output, takes batches in order, and may hold rows back
+    /// until a later batch or the footer.
+    fn needs_order(&self) -> bool {
+        false
+    }
+
+    /// Every slot, at any depth, that `encode` reads.
+    fn slots(&self) -> Vec<Slot>;
+}
+
+/// The encoder for rows of `shape`, which is an entity.
+pub(crate) fn encoder(encoding: &Encoding, shape: &Shape, is_single: bool) -> Result<Arc<dyn Encoder>> {
+    Ok(match encoding.format {
+        Format::Tsv | Format::Csv => Arc::new(delimited::Delimited::table(encoding, shape)?),
+        Format::Lines => Arc::new(delimited::Delimited::lines(encoding, shape)?),
+        Format::Table => Arc::new(aligned::Aligned::new(encoding, shape)?),
+        Format::Json | Format::Jsonl => Arc::new(json::Json::new(encoding.format, shape, is_single)),
+    })
+}
