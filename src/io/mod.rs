@@ -8,6 +8,8 @@ mod input;
 mod output;
 mod spill;
 mod system;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
 pub(crate) use input::{Block, Input, Location};

@@ -1,11 +1,13 @@
 //! What a run may use: memory, threads and temporary space.
 
+mod grant;
 mod pool;
 mod turns;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+pub use grant::{Chosen, Grant, parse_size};
 pub(crate) use pool::{Pool, Reservation};
 pub(crate) use turns::Turns;
 

@@ -26,7 +26,7 @@ thread_local! {
 
 impl Compression {
     /// The content of each piece but the last.
-    pub(super) fn piece_size(self) -> usize {
+    pub(in crate::io) fn piece_size(self) -> usize {
         match self {
             Compression::None => 1,
             // Leaves room in a 64K block for content that does not shrink.
