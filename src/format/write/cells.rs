@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::blocks::BLOCK;
 use super::json::{NotUtf8, Program};
 use super::{Encoding, native};
 use crate::data::number::{Decimal, write_float};
@@ -55,6 +56,15 @@ impl Fields {
     }
 
     fn texts(&self, name: &str, shape: &Shape, frame: &Frame) -> Result<Texts> {
+        let mut texts = self.unpadded_texts(name, shape, frame)?;
+        // Missing values are copied like any other, from the start of the buffer, so that has to exist.
+        if texts.bytes.is_empty() {
+            texts.bytes = vec![0; BLOCK].into();
+        }
+        Ok(texts)
+    }
+
+    fn unpadded_texts(&self, name: &str, shape: &Shape, frame: &Frame) -> Result<Texts> {
         match shape {
             Shape::Leaf(leaf) => Ok(self.leaf_texts(leaf, frame)),
             Shape::Union(members) => {

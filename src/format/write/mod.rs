@@ -7,6 +7,8 @@ mod delimited;
 mod json;
 mod native;
 mod quoting;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

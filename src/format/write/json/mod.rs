@@ -3,6 +3,7 @@
 //! A batch is written in two passes. The first goes column by column, and leaves each value as a token that is legal
 //! JSON. The second goes row by row, and only copies keys and tokens.
 
+mod cursor;
 mod program;
 mod spelling;
 mod tokens;
@@ -10,6 +11,7 @@ mod tokens;
 pub(super) use program::Program;
 pub(super) use tokens::NotUtf8;
 
+use self::cursor::put;
 use super::{Encoder, ListPiece};
 use crate::data::{Frame, Shape, Slot, Texts};
 use crate::error::Result;
@@ -44,14 +46,14 @@ impl Json {
     }
 
     #[inline(always)]
-    fn start_row(&self, out: &mut Vec<u8>) {
-        if self.document == Document::Array { out.extend_from_slice(b",\n{") } else { out.push(b'{') }
+    fn start_row(&self, out: &mut Vec<u8>, at: usize) -> usize {
+        if self.document == Document::Array { put(out, at, b",\n{") } else { put(out, at, b"{") }
     }
 
     #[inline(always)]
-    fn end_row(&self, out: &mut Vec<u8>) {
-        out.pop_if(|last| *last == b',');
-        if self.document == Document::Array { out.push(b'}') } else { out.extend_from_slice(b"}\n") }
+    fn end_row(&self, out: &mut Vec<u8>, at: usize) -> usize {
+        let at = at - usize::from(out[at - 1] == b',');
+        if self.document == Document::Array { put(out, at, b"}") } else { put(out, at, b"}\n") }
     }
 }
 
@@ -66,18 +68,20 @@ impl Encoder for Json {
 
     fn encode(&self, frame: &Frame, piece: Option<ListPiece>, out: &mut Vec<u8>) -> Result<()> {
         let writer = self.program.bind(frame)?;
+        let mut at = out.len();
         for row in 0..frame.len() {
             if piece.is_none_or(|piece| piece.is_first) {
-                self.start_row(out);
+                at = self.start_row(out, at);
             }
-            match piece {
-                None => writer.write(row, out),
-                Some(piece) => writer.write_piece(row, piece, out)?,
-            }
+            at = match piece {
+                None => writer.write(row, out, at),
+                Some(piece) => writer.write_piece(row, piece, out, at)?,
+            };
             if piece.is_none_or(|piece| piece.is_last) {
-                self.end_row(out);
+                at = self.end_row(out, at);
             }
         }
+        out.truncate(at);
         Ok(())
     }
 

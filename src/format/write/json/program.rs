@@ -6,10 +6,10 @@
 use std::hint::select_unpredictable;
 use std::sync::Arc;
 
+use super::cursor::{put, room};
 use super::spelling::write_escaped;
-use super::tokens::{NotUtf8, Tokens, is_string};
-use crate::data::bytes::append;
-use crate::data::{Column, Frame, Leaf, Shape, Slot, Texts, TextsBuilder};
+use super::tokens::{NotUtf8, Tokens, checked_size, is_string};
+use crate::data::{Column, Frame, Leaf, Range, Shape, Slot, Texts};
 use crate::error::{Error, Result};
 use crate::format::write::ListPiece;
 use crate::format::write::blocks::BLOCK;
@@ -55,9 +55,12 @@ impl Opening {
     }
 
     #[inline(always)]
-    fn append_to(&self, out: &mut Vec<u8>) {
-        let length = self.text.len();
-        if length <= BLOCK { append(out, &self.head, 0, length) } else { out.extend_from_slice(&self.text) }
+    fn write(&self, out: &mut Vec<u8>, at: usize) -> usize {
+        if self.text.len() > BLOCK {
+            return put(out, at, &self.text);
+        }
+        put(out, at, &self.head);
+        at + self.text.len()
     }
 }
 
@@ -130,26 +133,25 @@ impl Program {
     /// Each row's value, missing where nothing is written.
     pub fn texts(&self, frame: &Frame) -> Result<Texts> {
         let writer = self.bind(frame)?;
-        let mut texts = TextsBuilder::with_capacity(frame.len(), 0);
-        for row in 0..frame.len() {
-            let start = texts.bytes.len();
-            writer.write(row, &mut texts.bytes);
-            if texts.bytes.len() == start {
-                texts.end_missing();
-            } else {
-                texts.bytes.pop();
-                texts.end();
-            }
-        }
-        Ok(texts.finish())
+        let (mut bytes, mut at) = (Vec::new(), 0);
+        let write_row = |row| {
+            let start = at;
+            at = writer.write(row, &mut bytes, start);
+            if at == start { Range::MISSING } else { Range::new(start, at - 1) }
+        };
+        let ranges = (0..frame.len()).map(write_row).collect();
+        bytes.resize(checked_size(at)? + BLOCK, 0);
+        Ok(Texts::new(Arc::new(bytes), ranges))
     }
 }
 
-/// A program with the columns of one frame.
+/// A program with the columns of one frame. Each `write` takes a position in `out`, and gives the next.
 pub(super) struct Writer<'a> {
     steps: Vec<Step<'a>>,
 }
 
+/// A tag of its own is quicker to read than one hidden in a field.
+#[repr(u8)]
 enum Step<'a> {
     Value(ValueStep<'a>),
     Open(&'a Opening),
@@ -172,13 +174,13 @@ struct ListStep<'a> {
 
 impl Writer<'_> {
     #[inline(always)]
-    pub fn write(&self, row: usize, out: &mut Vec<u8>) {
-        run(&self.steps, row, out);
+    pub fn write(&self, row: usize, out: &mut Vec<u8>, at: usize) -> usize {
+        run(&self.steps, row, out, at)
     }
 
     /// The part of the row's text that belongs to this piece of its list.
     #[inline(never)]
-    pub fn write_piece(&self, row: usize, piece: ListPiece, out: &mut Vec<u8>) -> Result<()> {
+    pub fn write_piece(&self, row: usize, piece: ListPiece, out: &mut Vec<u8>, mut at: usize) -> Result<usize> {
         let mut uses = self.steps.iter().enumerate().filter_map(|(index, step)| match step {
             Step::List(list) if list.slot == piece.list => Some((index, list)),
             _ => None,
@@ -188,88 +190,78 @@ impl Writer<'_> {
             return Err(error.hint("remove its copies, or raise `--memory`").in_row(row));
         };
         if piece.is_first {
-            run(&self.steps[..index], row, out);
-            list.opening.append_to(out);
+            at = run(&self.steps[..index], row, out, at);
+            at = list.opening.write(out, at);
         }
-        list.write_items(row, out);
+        at = list.write_items(row, out, at);
         if piece.is_last {
-            close(b']', out);
-            run(&self.steps[index + 1..], row, out);
+            at = put(out, at - 1, b"],");
+            at = run(&self.steps[index + 1..], row, out, at);
         }
-        Ok(())
+        Ok(at)
     }
 }
 
 #[inline(always)]
-fn run(steps: &[Step], row: usize, out: &mut Vec<u8>) {
+fn run(steps: &[Step], row: usize, out: &mut Vec<u8>, mut at: usize) -> usize {
     for step in steps {
-        match step {
-            Step::Value(value) => value.write(row, out),
-            Step::Open(opening) => opening.append_to(out),
+        at = match step {
+            Step::Value(value) => value.write(row, out, at),
+            Step::Open(opening) => opening.write(out, at),
             Step::Close(opening_length) => {
-                let (is_empty, length) = (out.last() == Some(&b'{'), out.len());
-                close(b'}', out);
-                out.truncate(select_unpredictable(is_empty, length - opening_length, length + 1));
+                let is_empty = out[at - 1] == b'{';
+                select_unpredictable(is_empty, at - opening_length, put(out, at - 1, b"},"))
             }
             Step::List(list) if list.offsets[row] < list.offsets[row + 1] => {
-                list.opening.append_to(out);
-                list.write_items(row, out);
-                close(b']', out);
+                let start = list.opening.write(out, at);
+                let end = list.write_items(row, out, start);
+                put(out, end - 1, b"],")
             }
-            Step::List(_) => {}
-        }
+            Step::List(_) => at,
+        };
     }
-}
-
-#[inline(always)]
-fn close(bracket: u8, out: &mut Vec<u8>) {
-    out.pop();
-    out.extend_from_slice(&[bracket, b',']);
+    at
 }
 
 impl ListStep<'_> {
     #[inline(never)]
-    fn write_items(&self, row: usize, out: &mut Vec<u8>) {
+    fn write_items(&self, row: usize, out: &mut Vec<u8>, mut at: usize) -> usize {
         for item in self.offsets[row] as usize..self.offsets[row + 1] as usize {
-            let start = out.len();
-            self.item.write(item, out);
-            if out.len() == start {
-                out.extend_from_slice(b"null,");
-            }
+            let end = self.item.write(item, out, at);
+            at = if end == at { put(out, at, b"null,") } else { end };
         }
+        at
     }
 }
 
 impl ValueStep<'_> {
     /// A short value is copied even if it is missing, and then not counted, since presence is hard to predict.
     #[inline(always)]
-    fn write(&self, row: usize, out: &mut Vec<u8>) {
+    fn write(&self, row: usize, out: &mut Vec<u8>, at: usize) -> usize {
         let range = self.tokens.ranges[row];
         let (opening_length, length) = (self.opening.text.len(), range.length());
         let Some(block) = self.tokens.block(range).filter(|_| opening_length <= BLOCK && length <= BLOCK) else {
-            return self.write_long(row, out);
+            return self.write_long(range, out, at);
         };
-        let closing = if self.is_string { *b"\"," } else { *b",," };
-        let written = opening_length + length + 1 + usize::from(self.is_string);
-        out.reserve(2 * BLOCK + closing.len());
-        // SAFETY: both lengths are at most `BLOCK`, so the three writes stay in the reserved room. Each starts within
-        // or at the end of the one before, and the last ends at or after `written`, so all counted bytes are set.
-        unsafe {
-            let end = out.as_mut_ptr().add(out.len());
-            end.cast::<[u8; BLOCK]>().write(self.opening.head);
-            end.add(opening_length).cast::<[u8; BLOCK]>().write(*block);
-            end.add(opening_length + length).cast::<[u8; 2]>().write(closing);
-            out.set_len(out.len() + select_unpredictable(range.is_missing(), 0, written));
-        }
+        let room = room(out, at, 2 * BLOCK + 2);
+        room[..BLOCK].copy_from_slice(&self.opening.head);
+        room[opening_length..][..BLOCK].copy_from_slice(block);
+        let end = self.close(&mut room[opening_length + length..]) + opening_length + length;
+        at + select_unpredictable(range.is_missing(), 0, end)
     }
 
     #[inline(never)]
-    fn write_long(&self, row: usize, out: &mut Vec<u8>) {
-        let range = self.tokens.ranges[row];
-        if !range.is_missing() {
-            self.opening.append_to(out);
-            self.tokens.append_to(range, out);
-            if self.is_string { out.extend_from_slice(b"\",") } else { out.push(b',') }
-        }
+    fn write_long(&self, range: Range, out: &mut Vec<u8>, mut at: usize) -> usize {
+        let Some(token) = self.tokens.get(range) else { return at };
+        at = self.opening.write(out, at);
+        at = put(out, at, token);
+        at + self.close(room(out, at, 2))
+    }
+
+    /// Writes two bytes, and says how many of them count.
+    #[inline(always)]
+    fn close(&self, room: &mut [u8]) -> usize {
+        room[..2].copy_from_slice(&if self.is_string { *b"\"," } else { *b",," });
+        1 + usize::from(self.is_string)
     }
 }

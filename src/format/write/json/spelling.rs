@@ -1,5 +1,7 @@
 //! JSON's spelling of strings and numbers: quick looks that pass most values, and rewrites for the rest.
 
+use std::hint::select_unpredictable;
+
 use crate::data::Range;
 use crate::data::number::{self, Decimal};
 use crate::format::write::blocks::{BLOCK, Block, block_at, each, holds};
@@ -92,7 +94,8 @@ pub(super) fn is_legal_number(bytes: &[u8], range: Range) -> bool {
         needed_digits |= power;
         place = past_digits(power);
     }
-    range.is_missing() | ((leading_zero | (needed_digits & !digits) == 0) & (place == within + 1))
+    let faults = leading_zero | (needed_digits & !digits) | (place ^ (within + 1));
+    select_unpredictable(range.is_missing(), 0, faults) == 0
 }
 
 /// Appends the legal spelling nearest to `text` that has its exact value. False if it is no number.

@@ -127,10 +127,7 @@ impl Tokens {
                 }
             }
         }
-        if u32::try_from(bytes.len() + self.rewritten.len()).is_err() {
-            return Err(Error::data("one batch holds more than 4 GiB of text"));
-        }
-        Ok(())
+        checked_size(bytes.len() + self.rewritten.len()).map(drop)
     }
 
     /// A block that starts with the token, unless it was rewritten or lies at the very end of its buffer.
@@ -140,12 +137,17 @@ impl Tokens {
     }
 
     #[inline(always)]
-    pub fn append_to(&self, range: Range, out: &mut Vec<u8>) {
+    pub fn get(&self, range: Range) -> Option<&[u8]> {
         match (range.start as usize).checked_sub(self.bytes.len()) {
-            None => range.append_to(&self.bytes, out),
-            Some(start) => Range::new(start, start + range.length()).append_to(&self.rewritten, out),
+            Some(start) if !range.is_missing() => self.rewritten.get(start..start + range.length()),
+            _ => range.of(&self.bytes),
         }
     }
+}
+
+/// The size of a buffer, if ranges can reach all of it.
+pub(super) fn checked_size(size: usize) -> Result<usize> {
+    u32::try_from(size).map(|_| size).map_err(|_| Error::data("one batch holds more than 4 GiB of text"))
 }
 
 #[cold]
