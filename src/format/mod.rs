@@ -1,7 +1,11 @@
 //! File formats: bytes to batches and back, and the inference of types.
 
 mod options;
+mod read;
 mod write;
 
 pub use options::{Format, ReadOptions, WriteOptions};
+pub(crate) use read::{
+    Binding, Change, Dataset, InputStyle, Scan, ScanRequest, locations, resolve_type, schema_json,
+};
 pub(crate) use write::{Encoder, Encoding, ListPiece, encoder, write_json_values};

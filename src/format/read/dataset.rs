@@ -1,0 +1,283 @@
+//! An input with its types: sampled when it is opened, and widened when the rest contradicts the sample.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::scan::{Run, Scan};
+use super::source::{self, Chunks, Cursor, Keep, OnPanic};
+use super::{Change, FAMILIES, InputStyle, Reader, Settings, Start, Wanted, family};
+use crate::data::{Kind, Shape, SlotSet, Slots, quoted_name};
+use crate::error::{Error, Notes, Result};
+use crate::format::{Format, ReadOptions};
+use crate::io::{Compression, Location};
+use crate::resources::{MIB, Resources, Turns};
+
+const SAMPLE_SIZE: usize = MIB;
+
+/// Files and pipes that are read as one stream.
+pub(crate) struct Dataset {
+    locations: Arc<[Location]>,
+    settings: Arc<Settings>,
+    family: usize,
+    /// The one reading of an input that cannot be opened again.
+    pipe: Option<Arc<Cursor>>,
+    is_single: bool,
+    decoder_memory: (usize, usize),
+    known: Mutex<Known>,
+    /// The latest scan, if it has met a contradiction.
+    paused: Arc<Mutex<Option<Arc<Run>>>>,
+}
+
+/// The types at one time.
+#[derive(Clone)]
+struct Known {
+    reader: Arc<dyn Reader>,
+    is_settled: bool,
+}
+
+/// An input's types, tied to slots.
+#[derive(Clone)]
+pub(crate) struct Binding {
+    /// An entity.
+    pub shape: Shape,
+    known: Known,
+}
+
+pub(crate) struct ScanRequest<'a> {
+    pub binding: &'a Binding,
+    /// The slots that frames must hold, at any depth.
+    pub live: &'a SlotSet,
+    /// The table columns whose inferred kind the plan relies on.
+    pub checked: &'a [usize],
+    /// Save what a pipe gives, for later scans.
+    pub keep: bool,
+    /// Go on from the chunk that contradicted the last scan, in place of starting over.
+    pub resume: bool,
+}
+
+impl Dataset {
+    pub fn open(
+        locations: Vec<Location>,
+        options: &ReadOptions,
+        resources: &Arc<Resources>,
+        notes: &Notes,
+    ) -> Result<Dataset> {
+        let name = match locations.as_slice() {
+            [] => return Err(Error::meta("there is no file to read")),
+            [only] => only.name(),
+            [first, second] => format!("{} and {}", first.name(), second.name()),
+            [first, others @ ..] => format!("{} and {} other files", first.name(), others.len()),
+        };
+        options.from.map(family).transpose()?;
+        let settings = Arc::new(Settings::new(name, options, resources.memory, notes)?);
+        let locations: Arc<[Location]> = locations.into();
+        let is_pipe = !locations.iter().all(Location::is_replayable);
+        let cursor = Cursor::new(&locations, &settings, None);
+        let (found, is_whole) = sample(&cursor, if is_pipe { Keep::Sample } else { Keep::Nothing }, resources)?;
+        let (family, mut reader) = match found {
+            Some(found) => found,
+            None => reader_of_nothing(&locations[0].name(), &settings)?,
+        };
+        reader.conclude(is_whole)?;
+        let is_single = is_whole && locations.len() == 1 && reader.is_single();
+
+        // A file is opened again for each scan, so only its name tells how one beyond the sample is compressed.
+        let named = locations.iter().map(|location| Compression::from_name(&location.name()).1);
+        let (block_size, window_limit) = (reader.block_size(resources.work), source::window_limit(settings.memory));
+        let needs = named.chain(cursor.compressions()).map(|each| each.decoder_memory(block_size, window_limit));
+        let (once, per_worker) = needs.fold((0, 0), |most, need| (need.once.max(most.0), need.per_worker.max(most.1)));
+        let decoder_memory = (once + if is_pipe { SAMPLE_SIZE } else { 0 }, per_worker);
+
+        let known = Mutex::new(Known::new(reader, is_whole, &settings)?);
+        let pipe = is_pipe.then_some(cursor);
+        Ok(Dataset { locations, settings, family, pipe, is_single, decoder_memory, known, paused: Arc::default() })
+    }
+
+    pub fn name(&self) -> String {
+        self.settings.name.clone()
+    }
+
+    /// Whether the input is one entity, and not a stream of them.
+    pub fn is_single(&self) -> bool {
+        self.is_single
+    }
+
+    pub fn style(&self) -> InputStyle {
+        self.known.lock().reader.style()
+    }
+
+    /// What decompression takes: once, and for each worker.
+    pub fn decoder_memory(&self) -> (usize, usize) {
+        self.decoder_memory
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        self.pipe.is_some()
+    }
+
+    /// Whether a scan can start from the first row.
+    pub fn is_replayable(&self) -> bool {
+        self.pipe.as_ref().is_none_or(|pipe| pipe.is_replayable())
+    }
+
+    /// Whether the types hold for the whole input.
+    pub fn is_settled(&self) -> bool {
+        self.known.lock().is_settled
+    }
+
+    /// Whether any row may still bring a new key or kind.
+    pub fn has_open_schema(&self) -> bool {
+        !self.is_settled() && self.style().format.is_json()
+    }
+
+    /// New slots for the types as they are now known. `input` goes into the origins of table columns.
+    pub fn bind(&self, input: usize, slots: &mut Slots) -> Binding {
+        let known = self.known.lock().clone();
+        let mut fields = known.reader.bind(input, slots);
+        if let Some(name) = &self.settings.options.filename {
+            fields.push((name.clone(), Shape::spelled(&Kind::Text.into(), slots)));
+        }
+        Binding { shape: Shape::Entity(fields), known }
+    }
+
+    pub fn scan(&self, request: ScanRequest, resources: &Arc<Resources>) -> Result<Scan> {
+        let ScanRequest { binding: Binding { shape, known }, live, checked, keep, resume } = request;
+        let paused = self.paused.lock().take();
+        let chunks = if resume {
+            let paused = paused.ok_or_else(|| self.not_paused())?;
+            paused.chunks.put_back(paused.retained().into_iter());
+            Arc::clone(&paused.chunks)
+        } else {
+            drop(paused);
+            Arc::new(self.chunks(&known.reader, resources)?)
+        };
+        let (fields, filename) = match shape.fields().split_last() {
+            Some(((_, last), fields)) if self.settings.options.filename.is_some() => (fields, last.leaf()),
+            _ => (shape.fields(), None),
+        };
+        let checked = if known.is_settled { &[] } else { checked };
+        let wanted = Wanted { fields, live, checked, record_limit: resources.record_limit };
+        Ok(Scan {
+            run: Run::new(chunks, Arc::clone(&known.reader).decoder(&wanted)),
+            paused: Arc::clone(&self.paused),
+            resources: Arc::clone(resources),
+            name: self.name(),
+            keep: self.keep(keep),
+            live_columns: shape.all_slots().into_iter().filter(|&slot| live.contains(slot)).count(),
+            filename: filename.map(|leaf| leaf.slot).filter(|&slot| live.contains(slot)),
+            is_settled: known.is_settled,
+        })
+    }
+
+    /// Takes in the chunk that contradicted the last scan, once its workers have stopped.
+    pub fn widen(&self) -> Result<Vec<Change>> {
+        let paused = self.paused.lock().clone().ok_or_else(|| self.not_paused())?;
+        let chunk = paused.retained().into_iter().next().ok_or_else(|| self.not_paused())??;
+        let (reader, changes) = paused.decoder.widen(&chunk)?;
+        if changes.is_empty() {
+            return Err(self.not_paused());
+        }
+        *self.known.lock() = Known::new(reader, false, &self.settings)?;
+        Ok(changes)
+    }
+
+    /// Infers the types from the whole input. A pipe is kept, so that it can be scanned afterwards.
+    pub fn settle(&self, resources: &Arc<Resources>) -> Result<()> {
+        let known = self.known.lock().clone();
+        if known.is_settled {
+            return Ok(());
+        }
+        *self.paused.lock() = None;
+        let chunks = self.chunks(&known.reader, resources)?;
+        let turns = Turns::new(Ok(known.reader.duplicate()));
+        resources.on_every_worker(|| {
+            let _guard = OnPanic(|| turns.cancel_from(0));
+            // Nearly every chunk teaches a worker's own copy nothing. The others are taken in again, in order, so the
+            // result is that of one reader going from the first row to the last.
+            let mut own = known.reader.duplicate();
+            while let Some((task, chunk)) = chunks.next(resources, self.keep(true), 0) {
+                let is_known = chunk.as_ref().is_ok_and(|chunk| matches!(own.infer(chunk), Ok(false)));
+                let Ok(mut turn) = turns.wait(task) else { return };
+                if let (false, Ok(shared)) = (is_known, &mut *turn) {
+                    match chunk.and_then(|chunk| shared.infer(&chunk)) {
+                        Ok(_) => own = shared.duplicate(),
+                        Err(error) => *turn = Err(error),
+                    }
+                }
+                let has_failed = turn.is_err();
+                turns.pass(turn);
+                if has_failed {
+                    return turns.cancel_from(task);
+                }
+            }
+        });
+        let mut reader = std::mem::replace(&mut *turns.lock(), Err(Error::cancelled()))?;
+        reader.conclude(true)?;
+        *self.known.lock() = Known::new(reader, true, &self.settings)?;
+        Ok(())
+    }
+
+    fn keep(&self, is_wanted: bool) -> Keep {
+        if is_wanted && self.is_pipe() { Keep::All } else { Keep::Nothing }
+    }
+
+    /// The input from its first row.
+    fn chunks(&self, reader: &Arc<dyn Reader>, resources: &Resources) -> Result<Chunks> {
+        if !self.is_replayable() {
+            return Err(Error::data(format!("{} has been read, and a pipe cannot be read again", self.name()))
+                .hint("save it to a file first"));
+        }
+        let reopen = || Cursor::new(&self.locations, &self.settings, Some((self.family, Arc::clone(reader))));
+        let cursor = self.pipe.clone().unwrap_or_else(reopen);
+        cursor.set_block_size(reader.block_size(resources.work));
+        Ok(Chunks::new(cursor))
+    }
+
+    fn not_paused(&self) -> Error {
+        Error::data(format!("cannot go on with {}: no contradiction has stopped its scan", self.name()))
+    }
+}
+
+impl Known {
+    fn new(reader: Box<dyn Reader>, is_whole: bool, settings: &Settings) -> Result<Known> {
+        if let Some(key) = &settings.options.filename
+            && reader.bind(0, &mut Slots::default()).iter().any(|(name, _)| name == key)
+        {
+            return Err(Error::meta(format!("{} already has a field {}", settings.name, quoted_name(key)))
+                .hint("give --filename another name"));
+        }
+        Ok(Known { is_settled: is_whole || !reader.can_widen(), reader: reader.into() })
+    }
+}
+
+/// A reader and the place of its family.
+type Found = (usize, Box<dyn Reader>);
+
+/// Infers from the first chunks, and tells whether they were all. There is no reader if no file has content.
+fn sample(cursor: &Arc<Cursor>, keep: Keep, resources: &Resources) -> Result<(Option<Found>, bool)> {
+    let chunks = Chunks::new(Arc::clone(cursor));
+    let first = || cursor.reader().map(|(family, reader)| (family, reader.duplicate()));
+    let (mut found, mut size) = (None, 0);
+    while let Some((_, chunk)) = chunks.next(resources, keep, 0) {
+        let chunk = chunk?;
+        found = found.or_else(first);
+        let Some((_, reader)) = &mut found else { continue };
+        reader.infer(&chunk)?;
+        size += chunk.range.len();
+        // Only the end of the input shows that a document is the only one.
+        if size >= SAMPLE_SIZE && !reader.is_single() {
+            return Ok((found, false));
+        }
+    }
+    Ok((found.or_else(first), true))
+}
+
+/// The reader for an empty input, which has only the fields that the options name.
+fn reader_of_nothing(name: &str, settings: &Arc<Settings>) -> Result<Found> {
+    let named = source::named_format(name, settings);
+    let format = named.unwrap_or(Format::Csv);
+    let start = Start { name, format, is_guessed: named.is_none(), bytes: &[], is_all: true };
+    let family = family(format)?;
+    Ok((family, FAMILIES[family].1(&start, settings)?))
+}
