@@ -48,6 +48,14 @@ pub(crate) enum Signal {
     Undiscovered,
     /// A meta error that a JSON key beyond the sample would resolve.
     UnknownField,
+    /// A data error that would not be one if the column had been inferred as text.
+    NoNumber,
+    /// `head` has all the rows that it wants.
+    Enough,
+    /// An input's types have changed, so the plan must be made again.
+    Replan,
+    /// The plan must first be run without its writes, to learn the types of all that it reads.
+    Rehearse,
 }
 
 /// An error with its place in the pipeline, if it has one, and what to try.
@@ -86,17 +94,19 @@ impl Error {
     }
 
     pub(crate) fn signalling(signal: Signal, message: impl Into<String>) -> Self {
-        let mut error = Self::data(message);
-        error.0.signal = Some(signal);
-        error
+        Self::data(message).with_signal(signal)
     }
 
     pub(crate) fn cancelled() -> Self {
         Self::signalling(Signal::Cancelled, "the run was stopped")
     }
 
-    pub(crate) fn unknown_field(mut self) -> Self {
-        self.0.signal = Some(Signal::UnknownField);
+    pub(crate) fn unknown_field(self) -> Self {
+        self.with_signal(Signal::UnknownField)
+    }
+
+    pub(crate) fn with_signal(mut self, signal: Signal) -> Self {
+        self.0.signal = Some(signal);
         self
     }
 

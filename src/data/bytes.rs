@@ -13,7 +13,7 @@ pub(crate) fn append(out: &mut Vec<u8>, source: &[u8], start: usize, end: usize)
     }
     let length = end - start;
     if !fixed::<32>(out, source, start, length) && !fixed::<128>(out, source, start, length) {
-        out.extend_from_slice(&source[start..end]);
+        out.extend_from_slice(&source[start.min(source.len())..][..length]);
     }
 }
 
@@ -81,7 +81,9 @@ pub(crate) fn take_array<const N: usize>(source: &[u8], at: &mut usize) -> [u8; 
 #[inline(always)]
 pub(crate) fn equal(left: &[u8], left_at: usize, right: &[u8], right_at: usize, length: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
-    if let (Some(left), Some(right), ..=32) = (left[left_at..].first_chunk::<32>(), right[right_at..].first_chunk::<32>(), length) {
+    if let (Some(left), Some(right), ..=32) =
+        (left[left_at..].first_chunk::<32>(), right[right_at..].first_chunk::<32>(), length)
+    {
         use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
         // SAFETY: any 32 bytes are two valid vectors, and SSE2 is part of x86-64.
         let same = unsafe {

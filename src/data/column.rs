@@ -188,7 +188,8 @@ impl Column {
         }
         if let Column::Text(_) | Column::Cell(..) = self {
             let texts = self.texts();
-            let kept = texts.ranges.iter().zip(flags).map(|(&range, &flag)| if flag == 1 { Range::MISSING } else { range });
+            let kept =
+                texts.ranges.iter().zip(flags).map(|(&range, &flag)| if flag == 1 { Range::MISSING } else { range });
             return texts.with_ranges(kept.collect()).into();
         }
         self.gather(&flags.iter().zip(0..).map(|(&flag, row)| if flag == 1 { NO_ROW } else { row }).collect::<Vec<_>>())

@@ -57,7 +57,9 @@ impl KeyTable {
             if (slot >> 32) as u32 == hash {
                 let start = slot as u32 as usize - 1;
                 let header = word(&self.arena, start);
-                if (header >> 32) as usize == key.length() && equal(&self.arena, start + HEADER, bytes, key.start as usize, key.length()) {
+                if (header >> 32) as usize == key.length()
+                    && equal(&self.arena, start + HEADER, bytes, key.start as usize, key.length())
+                {
                     return Ok(header as u32);
                 }
             }
@@ -72,7 +74,10 @@ impl KeyTable {
         if wanted <= self.slots.len() {
             return;
         }
-        for slot in std::mem::replace(&mut self.slots, vec![0; wanted.next_power_of_two()]).into_iter().filter(|&slot| slot != 0) {
+        for slot in std::mem::replace(&mut self.slots, vec![0; wanted.next_power_of_two()])
+            .into_iter()
+            .filter(|&slot| slot != 0)
+        {
             let mut at = self.home((slot >> 32) as u32);
             while self.slots[at] != 0 {
                 at = (at + 1) & (self.slots.len() - 1);
@@ -129,7 +134,8 @@ impl KeyTable {
         let mut numbers = self.hashes(keys);
         for (row, &key) in keys.ranges.iter().enumerate() {
             self.look_ahead(&numbers, row);
-            numbers[row] = if key.is_missing() { NO_ROW } else { self.probe(numbers[row], &keys.bytes, key).unwrap_or(NO_ROW) };
+            numbers[row] =
+                if key.is_missing() { NO_ROW } else { self.probe(numbers[row], &keys.bytes, key).unwrap_or(NO_ROW) };
         }
         numbers
     }

@@ -129,6 +129,11 @@ impl Layout {
         frame.beside(in_slot_order.into_iter().fold(Frame::new(rows.len()), add))
     }
 
+    /// One row, in a buffer of its own.
+    pub fn unpack_one(&self, bytes: &[u8], row: Range) -> Frame {
+        self.unpack(&Arc::new(row.of(bytes).unwrap_or_default().to_vec()), vec![Range::new(0, row.length())])
+    }
+
     fn unpack_cells(&self, bytes: &[u8], rows: &[Range]) -> Table {
         let (width, separator) = (self.cells.len(), self.separator);
         let mut lines = Vec::with_capacity(rows.iter().map(|row| row.length()).sum::<usize>() + 128);

@@ -41,6 +41,18 @@ impl Format {
         known.map(|(format, ..)| *format).filter(|format| !matches!(format, Format::Lines | Format::Table))
     }
 
+    /// Refuses a file name that promises a format which gaul does not write, so that none holds another than it says.
+    pub(crate) fn refuse_unsupported(extension: &str) -> Result<()> {
+        const OTHERS: [&str; 13] =
+            ["parquet", "avro", "arrow", "feather", "xlsx", "xls", "xml", "bam", "bcf", "zip", "vcf", "gff", "gtf"];
+        if OTHERS.iter().any(|other| other.eq_ignore_ascii_case(extension)) {
+            return Err(
+                Error::meta(format!("gaul does not write .{extension} files")).hint("name another format with --to")
+            );
+        }
+        Ok(())
+    }
+
     pub(crate) fn is_json(self) -> bool {
         matches!(self, Format::Json | Format::Jsonl)
     }
@@ -111,4 +123,15 @@ pub struct WriteOptions {
     pub sep: Option<String>,
     /// What a table shows for a missing value.
     pub missing: Option<String>,
+}
+
+/// The byte that a separator option names.
+pub(crate) fn separator_byte(text: &str) -> Result<u8> {
+    match text.as_bytes() {
+        b"\\t" | b"tab" => Ok(b'\t'),
+        b"space" => Ok(b' '),
+        &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
+        _ => Err(Error::meta(format!("the separator cannot be {text:?}"))
+            .hint("give one ASCII character other than a quote or a line break, or `tab` or `space`")),
+    }
 }

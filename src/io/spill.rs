@@ -24,9 +24,27 @@ impl SpillFile {
 
     /// Writes `bytes` in one stretch, and returns its offset.
     pub fn append(&self, bytes: &[u8]) -> Result<u64> {
-        let offset = self.size.fetch_add(bytes.len() as u64, Relaxed);
-        self.file.write_all_at(bytes, offset).map_err(|cause| failure("write", &self.folder, &cause))?;
-        Ok(offset)
+        let offset = self.reserve(bytes.len() as u64);
+        self.write_at(bytes, offset).map(|()| offset)
+    }
+
+    /// The offset of a stretch that the caller will fill with `write_at`.
+    pub fn reserve(&self, length: u64) -> u64 {
+        self.size.fetch_add(length, Relaxed)
+    }
+
+    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.file.write_all_at(bytes, offset).map_err(|cause| failure("write", &self.folder, &cause))
+    }
+
+    /// Frees a stretch that will not be read again, where the file system can.
+    pub fn discard(&self, offset: u64, length: u64) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Appends the `length` bytes at `offset` to `out`.

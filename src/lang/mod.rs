@@ -22,7 +22,7 @@ use parser::Parser;
 pub(crate) use steps::STEP_NAMES;
 
 /// The longest text that is parsed.
-pub(crate) const MOST_SCRIPT_BYTES: usize = 16 << 20;
+pub const MOST_SCRIPT_BYTES: usize = 16 << 20;
 /// How deep brackets, pipelines, types, prefix operators and paths may nest. This bounds the parser's recursion.
 const MOST_NESTING: usize = 64;
 /// The height of an expression's tree, which `a + b + …` and `else if` raise without nesting. This bounds the

@@ -1,5 +1,6 @@
 //! What a run may use: memory, threads and temporary space.
 
+mod allocation;
 mod grant;
 mod pool;
 mod turns;
@@ -7,7 +8,10 @@ mod turns;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use grant::{Chosen, Grant, parse_size};
+pub(crate) use allocation::large_buffer;
+pub use allocation::tune_allocator;
+pub use grant::parse_size;
+pub(crate) use grant::{Chosen, Grant};
 pub(crate) use pool::{Pool, Reservation};
 pub(crate) use turns::Turns;
 
@@ -36,6 +40,8 @@ pub(crate) struct Resources {
     pub record_limit: usize,
     /// Sorted runs kept in memory, lookup tables, and the one oversized group at work.
     pub store: Arc<Pool>,
+    /// How much of the store sorted runs leave for the others.
+    pub spare: usize,
     workers: OnceLock<Option<rayon::ThreadPool>>,
 }
 
@@ -47,7 +53,20 @@ impl Resources {
         let shared = usable.saturating_sub(threads * (BATCHES + per_worker));
         let work = (shared / 2 / threads / 3).clamp(LEAST_WORK, MOST_WORK);
         let store = Pool::new(shared.saturating_sub(3 * work * threads));
-        Resources { memory, threads, tmp, work, record_limit: work, store, workers: OnceLock::new() }
+        Resources { memory, threads, tmp, work, record_limit: work, store, spare: 0, workers: OnceLock::new() }
+    }
+
+    /// For tests: the same but for a `work` that may be tiny, and with no room for anything that could be spilled.
+    pub fn forcing(self, work: Option<usize>) -> Resources {
+        match work {
+            Some(work) => Resources { work: work.max(KIB), spare: usize::MAX, ..self },
+            None => self,
+        }
+    }
+
+    /// About how many bytes a batch should hold, to stay in the cache in all its forms.
+    pub fn batch_size(&self) -> usize {
+        (self.work / 8).min(256 * KIB)
     }
 
     /// Runs `work` on every worker at once, the calling thread among them, and waits for them all.

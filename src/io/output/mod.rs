@@ -94,6 +94,11 @@ impl Output {
         matches!(self.shared.target, Target::Staged(..) | Target::Memory(_))
     }
 
+    /// The first write that failed.
+    pub fn failure(&self) -> Option<&Error> {
+        self.shared.first_failure.get()
+    }
+
     /// Gives `bytes` the next place. This copies less than one piece, and nothing if there is no compression.
     pub fn append(&self, bytes: Vec<u8>) -> Job {
         let cursor = &mut *self.cursor.lock();

@@ -1,0 +1,95 @@
+//! What a run is given beside its script.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::error::{Error, Notes, Result};
+use crate::exec::Limits;
+use crate::format::{ReadOptions, WriteOptions};
+use crate::plan::Settings;
+use crate::resources::{Chosen, Grant, MIB, size_text};
+
+/// Less than this is more likely a forgotten unit than a wish.
+const LEAST_MEMORY: usize = 32 * MIB;
+const MOST_THREADS: usize = 4096;
+
+/// Inputs, outputs and resources. The default reads standard input, writes standard output, and takes what the job was granted.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The files or globs that `input` reads. None, or `-`, is standard input.
+    pub files: Vec<PathBuf>,
+    /// How to read them.
+    pub read: ReadOptions,
+    /// The file that the result goes to. Unset, it is standard output.
+    pub output: Option<PathBuf>,
+    /// How to write the result.
+    pub write: WriteOptions,
+    /// The values of `$NAME`.
+    pub parameters: HashMap<String, String>,
+    /// The bound on memory, in bytes. See [`tune_allocator`](crate::tune_allocator).
+    pub memory: Option<usize>,
+    /// The most threads to use.
+    pub threads: Option<usize>,
+    /// The folder for temporary files.
+    pub tmp: Option<PathBuf>,
+    /// Is given each note once. Unset, notes go to standard error.
+    pub on_note: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    /// For tests: gives each worker this many bytes, and spills all that can be spilled.
+    #[doc(hidden)]
+    pub force_spill: Option<usize>,
+}
+
+impl Options {
+    pub(super) fn settings(&self) -> Settings {
+        let listener = self.on_note.clone().unwrap_or_else(|| {
+            // Nothing can be done about a standard error that is closed.
+            Arc::new(|note: &str| {
+                drop(std::io::Write::write_all(&mut std::io::stderr(), format!("note: {note}\n").as_bytes()))
+            })
+        });
+        Settings {
+            files: self.files.clone(),
+            read: self.read.clone(),
+            output: self.output.clone().filter(|path| path.as_os_str() != "-"),
+            write: self.write.clone(),
+            parameters: self.parameters.clone(),
+            notes: Notes::new(listener),
+        }
+    }
+
+    /// What was asked for, and for the rest what the job was granted.
+    pub(super) fn grant(&self) -> Result<Grant> {
+        fn asked<T: Clone>(value: &Option<T>, granted: Chosen<T>) -> Chosen<T> {
+            value.clone().map_or(granted, |value| Chosen { value, reason: "as asked".to_owned() })
+        }
+        if let Some(memory) = self.memory.filter(|&memory| memory < LEAST_MEMORY) {
+            let error = Error::meta(format!(
+                "{memory} bytes of memory are too few, and the least is {}",
+                size_text(LEAST_MEMORY)
+            ));
+            return Err(error.hint("give a unit, as in --memory 512M"));
+        }
+        if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
+            return Err(Error::meta(format!("the number of threads is from 1 to {MOST_THREADS}")));
+        }
+        if let Some(tmp) = self.tmp.as_ref().filter(|tmp| !tmp.is_dir()) {
+            return Err(Error::meta(format!("{} is no folder, so temporary files cannot go there", tmp.display())));
+        }
+        let Grant { threads, memory, tmp } = Grant::detect();
+        Ok(Grant {
+            threads: asked(&self.threads, threads),
+            memory: asked(&self.memory, memory),
+            tmp: asked(&self.tmp, tmp),
+        })
+    }
+
+    pub(super) fn limits(&self, grant: &Grant) -> Limits {
+        Limits {
+            memory: grant.memory.value,
+            threads: grant.threads.value,
+            tmp: grant.tmp.value.clone(),
+            forced_work: self.force_spill,
+        }
+    }
+}

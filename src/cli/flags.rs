@@ -1,0 +1,158 @@
+//! The flags, as clap reads them and as the library takes them.
+
+use std::path::PathBuf;
+
+use gaul::{Format, Options, ReadOptions, WriteOptions, parse_size};
+
+const READING: &str = "Reading the command line's files";
+const WRITING: &str = "Writing the result";
+const RESOURCES: &str = "Resources (default: what the scheduler granted)";
+
+const EXAMPLES: &str = "\
+Examples:
+  zcat gwas.tsv.gz | gaul 'filter pval < 5e-8 | join \"genes.tsv\" on gene | sort chrom, pos' > hits.tsv
+  gaul 'aggregate n = count(), best = min(pval) by gene' gwas.tsv.gz -o genes.csv
+  gaul '' calls.jsonl -o calls.tsv.gz
+
+Exit status: 0 if nothing was lost, 1 for a data or I/O error, 2 for a mistake in the options or the pipeline.";
+
+/// Sort, group, join and reshape files far larger than memory.
+#[derive(clap::Parser)]
+#[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
+#[command(override_usage = "gaul [OPTIONS] PIPELINE [FILE...]\n       gaul [OPTIONS] -f SCRIPT [FILE...]")]
+pub struct Flags {
+    /// The pipeline, unless -f gives it, and then files or globs. No file, or -, is standard input
+    #[arg(value_name = "PIPELINE|FILE")]
+    pub arguments: Vec<PathBuf>,
+    /// Read the pipeline from a file
+    #[arg(short = 'f', long = "file", value_name = "SCRIPT")]
+    pub script: Option<PathBuf>,
+    /// Give $NAME a value
+    #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
+    parameters: Vec<(String, String)>,
+    /// Check the pipeline and print the result's schema; with --to json, as --schema reads it
+    #[arg(long)]
+    pub check: bool,
+    /// Print the passes that a run would make
+    #[arg(long, conflicts_with = "check")]
+    pub explain: bool,
+
+    /// Bound the whole process's memory, as in 512M or 4G
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
+    memory: Option<usize>,
+    /// Use at most this many threads
+    #[arg(long, value_name = "N", help_heading = RESOURCES)]
+    threads: Option<usize>,
+    /// Put temporary files in this folder
+    #[arg(long, value_name = "DIR", help_heading = RESOURCES)]
+    tmp: Option<PathBuf>,
+    /// For tests: give each worker this many bytes, and spill all that can be spilled
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
+    force_spill: Option<usize>,
+
+    /// The format: tsv, csv, json, jsonl or lines [default: from the extension, else the content]
+    #[arg(long, value_name = "FORMAT", help_heading = READING)]
+    from: Option<Format>,
+    /// Declare types, as in 'chrom:text,pos:int'
+    #[arg(long, value_name = "TYPES", help_heading = READING)]
+    types: Vec<String>,
+    /// Declare every field with a schema file
+    #[arg(long, value_name = "FILE", help_heading = READING)]
+    schema: Option<PathBuf>,
+    /// The separator of cells
+    #[arg(long, value_name = "CHAR", allow_hyphen_values = true, help_heading = READING)]
+    sep: Option<String>,
+    /// The first row is data, and the fields are c1, c2…
+    #[arg(long, help_heading = READING)]
+    no_header: bool,
+    /// Name the fields
+    #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = READING)]
+    names: Vec<String>,
+    /// Skip lines at the top of each file
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true, help_heading = READING)]
+    skip: usize,
+    /// A spelling that is missing in every column; may be repeated
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = READING)]
+    missing: Vec<String>,
+    /// Read cells that hold this separator as lists
+    #[arg(long, value_name = "SEP", allow_hyphen_values = true, help_heading = READING)]
+    lists: Option<String>,
+    /// A spelling of true
+    #[arg(long = "true", value_name = "TEXT", allow_hyphen_values = true, help_heading = READING)]
+    true_text: Option<String>,
+    /// A spelling of false
+    #[arg(long = "false", value_name = "TEXT", allow_hyphen_values = true, help_heading = READING)]
+    false_text: Option<String>,
+    /// The decimal mark
+    #[arg(long, value_name = "CHAR", help_heading = READING)]
+    decimal: Option<String>,
+    /// The character encoding, as in ISO-8859-1
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    encoding: Option<String>,
+    /// Pad rows that have too few cells
+    #[arg(long, help_heading = READING)]
+    ragged: bool,
+    /// Add a field with each file's base name
+    #[arg(long, value_name = "KEY", help_heading = READING)]
+    filename: Option<String>,
+
+    /// The output file, whose extension gives the format and the compression [default: standard output]
+    #[arg(short, long, value_name = "PATH", help_heading = WRITING)]
+    output: Option<PathBuf>,
+    /// The format: any of --from, or table; add .gz, .bz2, .zst or .xz to compress [default: the input's]
+    #[arg(long, value_name = "FORMAT", help_heading = WRITING)]
+    to: Option<String>,
+    /// Write no header
+    #[arg(long, help_heading = WRITING)]
+    no_out_header: bool,
+    /// The separator of cells
+    #[arg(long, value_name = "CHAR", allow_hyphen_values = true, help_heading = WRITING)]
+    out_sep: Option<String>,
+    /// What a table shows for a missing value
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = WRITING)]
+    out_missing: Option<String>,
+}
+
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("a parameter is NAME=VALUE")
+}
+
+impl Flags {
+    pub fn options(&self) -> Options {
+        let read = ReadOptions {
+            from: self.from,
+            types: (!self.types.is_empty()).then(|| self.types.join(",")),
+            schema: self.schema.clone(),
+            sep: self.sep.clone(),
+            no_header: self.no_header,
+            names: self.names.clone(),
+            skip: self.skip,
+            missing: self.missing.clone(),
+            lists: self.lists.clone(),
+            true_text: self.true_text.clone(),
+            false_text: self.false_text.clone(),
+            decimal: self.decimal.clone(),
+            encoding: self.encoding.clone(),
+            ragged: self.ragged,
+            filename: self.filename.clone(),
+        };
+        let header = self.no_out_header.then_some(false);
+        Options {
+            files: self.arguments.clone(),
+            read,
+            output: self.output.clone(),
+            write: WriteOptions {
+                to: self.to.clone(),
+                header,
+                sep: self.out_sep.clone(),
+                missing: self.out_missing.clone(),
+            },
+            parameters: self.parameters.iter().cloned().collect(),
+            memory: self.memory,
+            threads: self.threads,
+            tmp: self.tmp.clone(),
+            on_note: None,
+            force_spill: self.force_spill,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The command line: flags in, messages and an exit status out.
+
+mod flags;
+mod report;
+
+use std::io::{ErrorKind as IoErrorKind, IsTerminal, Read, Write};
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use flags::Flags;
+use gaul::{Error, ErrorKind, MOST_SCRIPT_BYTES, Result, Script};
+
+pub fn main() -> ExitCode {
+    gaul::tune_allocator();
+    // SAFETY: ignoring a signal installs no code. A write past `ulimit -f` then fails, and is reported, instead of killing.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+    let mut flags = Flags::parse();
+    let origin = flags.script.as_ref().map(|path| path.display().to_string());
+    let text = script_text(&mut flags);
+    match text.as_ref().map_err(Error::clone).and_then(|text| run(&flags, text)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            report::print(&error, text.as_deref().unwrap_or_default(), origin.as_deref());
+            ExitCode::from(if error.kind() == ErrorKind::Meta { 2 } else { 1 })
+        }
+    }
+}
+
+/// The text of `-f`, or else the first argument.
+fn script_text(flags: &mut Flags) -> Result<String> {
+    if let Some(path) = &flags.script {
+        return read_script(path)
+            .map_err(|cause| Error::meta(format!("cannot read the script {}: {cause}", path.display())));
+    }
+    if flags.arguments.is_empty() {
+        Flags::command()
+            .error(clap::error::ErrorKind::MissingRequiredArgument, "give a PIPELINE, or a script with -f")
+            .exit();
+    }
+    let text = flags
+        .arguments
+        .remove(0)
+        .into_os_string()
+        .into_string()
+        .map_err(|_| Error::meta("the pipeline is not UTF-8"))?;
+    if flags.arguments.is_empty() && text.contains('.') && Path::new(&text).is_file() && Script::parse(&text).is_err() {
+        return Err(Error::meta(format!(
+            "{text} is a file, but a pipeline comes first: `gaul '' {text}` copies it, and `gaul -f {text}` runs it"
+        )));
+    }
+    Ok(text)
+}
+
+fn read_script(path: &Path) -> std::io::Result<String> {
+    let mut text = String::new();
+    // One byte more than the limit lets the parser name it.
+    std::fs::File::open(path)?.take(MOST_SCRIPT_BYTES as u64 + 1).read_to_string(&mut text)?;
+    Ok(text)
+}
+
+fn run(flags: &Flags, text: &str) -> Result<()> {
+    let (script, mut options) = (Script::parse(text)?, flags.options());
+    if options.output.is_none()
+        && std::io::stdout().is_terminal()
+        && options.write.to.as_deref().is_some_and(|to| to.contains('.'))
+    {
+        return Err(Error::meta("compressed output is not written to a terminal; name a file with -o"));
+    }
+    if !flags.check && !flags.explain {
+        return script.run(&options);
+    }
+    let as_json = flags.check && options.write.to.take_if(|to| to.eq_ignore_ascii_case("json")).is_some();
+    let text = match flags.explain {
+        true => script.explain(&options)?,
+        false => script.check(&options)?.map(|schema| if as_json { schema.to_json() } else { schema.to_string() }),
+    };
+    match std::io::stdout().write_all(text.unwrap_or_default().as_bytes()) {
+        Err(cause) if cause.kind() != IoErrorKind::BrokenPipe => Err(Error::io("cannot write standard output", &cause)),
+        _ => Ok(()),
+    }
+}

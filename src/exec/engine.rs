@@ -1,0 +1,122 @@
+//! Turns a stream's operations into passes.
+//!
+//! It goes from the last operation to the first. A narrow one becomes a sink in front of those after it. A wide one
+//! first runs all that is before it into a sorter, and is then the source of the next pass.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use parking_lot::Mutex;
+
+use super::narrow::Narrow;
+use super::nested::Sides;
+use super::outputs::Outputs;
+use super::reading::Inputs;
+use super::sequenced::{Carries, RowIds, Sequenced};
+use super::sink::{Inspect, Sink};
+use super::writing;
+use crate::data::Frame;
+use crate::error::{Notes, Result};
+use crate::plan::Plan;
+use crate::plan::op::{Op, Start, Stream};
+use crate::resources::Resources;
+use crate::sort::Sorted;
+
+pub(super) struct Engine<'a> {
+    pub plan: &'a Plan,
+    pub resources: &'a Arc<Resources>,
+    pub notes: &'a Notes,
+    pub inputs: Inputs,
+    /// `None` in a run that writes nothing.
+    pub outputs: Option<&'a Outputs>,
+    pub carries: &'a Carries,
+    /// For each store, its rows once they are there, and how many readings of it are still to come.
+    stores: Vec<Mutex<(Option<Arc<Sorted>>, usize)>>,
+    pub tasks_done: AtomicU64,
+}
+
+impl<'a> Engine<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        resources: &'a Arc<Resources>,
+        notes: &'a Notes,
+        inputs: Inputs,
+        outputs: Option<&'a Outputs>,
+        carries: &'a Carries,
+    ) -> Self {
+        let stores: Vec<_> = plan.stores.iter().map(|_| Mutex::new((None, 0))).collect();
+        plan.visit(
+            &mut |start| {
+                if let Start::Stored(store) = start {
+                    stores[*store].lock().1 += 1
+                }
+            },
+            &mut |_| {},
+        );
+        Engine { plan, resources, notes, inputs, outputs, carries, stores, tasks_done: AtomicU64::new(0) }
+    }
+
+    pub fn run(&self) -> Result<()> {
+        self.plan.outputs.iter().try_for_each(|stream| self.stream(stream, &Inspect(|_, _| Ok(()))))
+    }
+
+    pub fn stream(&self, stream: &Stream, sink: &dyn Sink) -> Result<()> {
+        self.ops(&stream.start, &stream.ops, sink)
+    }
+
+    /// Sends the rows that `ops` make of `start` into `next`.
+    pub fn ops(&self, start: &Start, ops: &[Op], next: &dyn Sink) -> Result<()> {
+        let Some((last, before)) = ops.split_last() else { return self.start(start, next) };
+        let upstream = |sink: &dyn Sink| self.ops(start, before, sink);
+        stacker::maybe_grow(512 << 10, 4 << 20, || match last {
+            Op::Sort(sort) => self.sort(sort, &upstream, next),
+            Op::Group(group) => self.group(group, &upstream, next),
+            Op::Aggregate(aggregate) => self.aggregate(aggregate, &upstream, next),
+            Op::Join(join) => self.join(join, &upstream, next),
+            Op::Union { other, .. } => upstream(next).and_then(|()| self.stream(other, next)),
+            Op::Scan(scan) => Sequenced::run(
+                scan,
+                self.carries,
+                before.iter().filter(|op| matches!(op, Op::Scan(_))).count(),
+                &upstream,
+                next,
+            ),
+            Op::RowId(slot) => upstream(&RowIds { slot: *slot, next }),
+            Op::Write(write) => writing::run(self, write, &upstream, next),
+            _ => {
+                let (before, fused) =
+                    ops.split_at(ops.iter().rposition(|op| !Narrow::takes(op)).map_or(0, |wide| wide + 1));
+                let sides = Sides::load(self, fused)?;
+                self.ops(
+                    start,
+                    before,
+                    &Narrow { ops: fused, sides: &sides, batch_size: self.resources.batch_size(), next },
+                )
+            }
+        })
+    }
+
+    fn start(&self, start: &Start, sink: &dyn Sink) -> Result<()> {
+        match start {
+            Start::Unit => self.single_pass(sink, |worker| worker.push(Frame::new(1), true, None)),
+            Start::Scan { input, binding, live } => self.read(*input, binding, live, sink),
+            Start::Stored(number) => {
+                let store = &self.plan.stores[*number];
+                let known = self.stores[*number].lock().0.take();
+                let rows = known.map_or_else(
+                    || self.store(&store.layout, &|sink| self.stream(&store.stream, sink)).map(Arc::new),
+                    Ok,
+                )?;
+                {
+                    let (kept, readings) = &mut *self.stores[*number].lock();
+                    *readings -= 1;
+                    *kept = (*readings > 0).then(|| Arc::clone(&rows));
+                }
+                self.replay(&rows, &store.layout, None, sink)
+            }
+        }
+    }
+}
+
+/// Runs all that comes before an operation into the sink that it is given.
+pub(super) type Upstream<'a> = &'a dyn Fn(&dyn Sink) -> Result<()>;

@@ -1,0 +1,161 @@
+//! `group`: each key's rows as one list.
+
+use std::sync::Arc;
+
+use super::engine::{Engine, Upstream};
+use super::pass::Worker;
+use super::sink::Sink;
+use super::sorting::after_step;
+use crate::data::{Frame, List, Range};
+use crate::error::{Error, Result};
+use crate::expr::describe;
+use crate::expr::running::check_spelling;
+use crate::format::ListPiece;
+use crate::plan::op::{Group, Grouping, Keyed};
+use crate::resources::{Reservation, Resources, size_text};
+use crate::sort::Batch;
+
+/// How many times its packed size a group takes on its way through the steps and into the output.
+const EXPANSION: usize = 4;
+
+/// Checks that each group of `rows` spells its keys as its row of `firsts` does.
+pub(super) fn check_spellings(grouping: &Grouping, firsts: &Frame, rows: &Frame, starts: &[u32]) -> Result<()> {
+    for (name, slot) in &grouping.spellings {
+        let (firsts, spellings) = (firsts.get(*slot).texts(), rows.get(*slot).texts());
+        for (first, bounds) in firsts.iter().zip(starts.windows(2)) {
+            let check = |row| check_spelling(name, first, spellings.get(row as usize));
+            (bounds[0]..bounds[1]).try_for_each(check).map_err(|error| error.at(grouping.keyed.span))?;
+        }
+    }
+    Ok(())
+}
+
+/// The first row of each group, with the columns that are passed on or checked.
+pub(super) fn first_rows(grouping: &Grouping, rows: &Frame, starts: &[u32]) -> Frame {
+    let mut wanted = grouping.passed.clone();
+    wanted.extend(grouping.spellings.iter().chain(&grouping.keyed.shown).map(|&(_, slot)| slot));
+    rows.clone().keep(&wanted).gather(&starts[..starts.len() - 1])
+}
+
+pub(super) fn grouped(group: &Group, rows: &Frame, starts: Vec<u32>) -> Result<Frame> {
+    let firsts = first_rows(&group.grouping, rows, &starts);
+    with_members(group, firsts, rows, starts)
+}
+
+fn with_members(group: &Group, firsts: Frame, rows: &Frame, starts: Vec<u32>) -> Result<Frame> {
+    check_spellings(&group.grouping, &firsts, rows, &starts)?;
+    Ok(firsts.with(group.output, List::new(starts, rows.clone().keep(&group.items).without_origins())))
+}
+
+/// Memory for one group that has outgrown its worker's share. One group at a time may have any.
+#[derive(Default)]
+pub(super) struct Room {
+    size: usize,
+    reservations: Vec<Reservation>,
+}
+
+impl Room {
+    /// Makes room for a group of `size` bytes, whose first row is `first`.
+    pub fn fit(
+        &mut self,
+        size: usize,
+        resources: &Resources,
+        worker: &Worker,
+        keyed: &Keyed,
+        first: &Frame,
+    ) -> Result<()> {
+        let more = (EXPANSION * size).saturating_sub(resources.work + self.size);
+        if more == 0 {
+            return Ok(());
+        }
+        worker.wait_until_oldest()?;
+        let reservation = resources.store.reserve(more, 0).filter(|_| size < 1 << 30).ok_or_else(|| {
+            let key = Some(describe(first, &keyed.shown, 0)).filter(|key| !key.is_empty());
+            let group = key.map_or("a group".to_owned(), |key| format!("the group where {key}"));
+            let message = format!(
+                "{group} is over {}, too large to hold whole in {}",
+                size_text(size),
+                size_text(resources.memory)
+            );
+            Error::data(message)
+                .at(keyed.span)
+                .hint("raise --memory, add keys, or use `aggregate`, which takes groups of any size")
+        })?;
+        self.size += more;
+        self.reservations.push(reservation);
+        Ok(())
+    }
+}
+
+/// The group whose pieces are coming in.
+#[derive(Default)]
+struct Open {
+    first: Frame,
+    bytes: Vec<u8>,
+    rows: Vec<Range>,
+    room: Room,
+}
+
+impl Engine<'_> {
+    pub(super) fn group(&self, group: &Group, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        let keyed = &group.grouping.keyed;
+        let sorted = self.sorted(keyed, group.order, None, upstream)?;
+        if sorted.is_empty() && !group.grouping.has_keys {
+            let nothing = Frame::new(1).with(group.output, crate::data::Column::Missing(1));
+            return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
+        }
+        self.merge(&sorted, Some(usize::MAX), next, |open: &mut Open, batch, worker| {
+            let (frame, piece) = match self.take_batch(group, open, batch, worker)? {
+                Some((frame, piece)) => (frame.without_origins(), piece),
+                None => return Ok(()),
+            };
+            let pushed =
+                worker.push(frame.clone(), batch.is_last, piece).map_err(|error| after_step(error, keyed, &frame));
+            if batch.ends {
+                *open = Open::default();
+            }
+            pushed
+        })?;
+        sorted.close(self.resources);
+        Ok(())
+    }
+
+    /// The rows that are ready once `batch` has come.
+    fn take_batch(
+        &self,
+        group: &Group,
+        open: &mut Open,
+        batch: &Batch,
+        worker: &Worker,
+    ) -> Result<Option<(Frame, Option<ListPiece>)>> {
+        let layout = &group.grouping.keyed.layout;
+        if batch.begins && batch.ends {
+            return Ok(Some((
+                grouped(group, &layout.unpack(batch.bytes, batch.payloads.clone()), batch.starts.clone())?,
+                None,
+            )));
+        }
+        if batch.begins {
+            open.first = first_rows(&group.grouping, &layout.unpack_one(batch.bytes, batch.payloads[0]), &[0, 1]);
+        }
+        let (rows, piece) = if let Some(list) = group.streamed {
+            (
+                layout.unpack(batch.bytes, batch.payloads.clone()),
+                Some(ListPiece { list, is_first: batch.begins, is_last: batch.ends }),
+            )
+        } else {
+            for payload in &batch.payloads {
+                let start = open.bytes.len();
+                payload.append_to(batch.bytes, &mut open.bytes);
+                open.rows.push(Range::new(start, open.bytes.len()));
+            }
+            let size = open.bytes.len() + open.rows.len() * 8 * (1 + layout.slots().count());
+            open.room.fit(size, self.resources, worker, &group.grouping.keyed, &open.first)?;
+            if !batch.ends {
+                return Ok(None);
+            }
+            (layout.unpack(&Arc::new(std::mem::take(&mut open.bytes)), std::mem::take(&mut open.rows)), None)
+        };
+        Ok(Some((with_members(group, open.first.clone(), &rows, vec![0, rows.len() as u32])?, piece)))
+    }
+}

@@ -1,0 +1,118 @@
+//! The join of a right side that fits in memory: a hash table that the left streams past.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::matching::{Matching, Right};
+use super::{Side, Tally};
+use crate::data::{Frame, KeyTable, Texts};
+use crate::error::Result;
+use crate::exec::engine::{Engine, Upstream};
+use crate::exec::nested::Sides;
+use crate::exec::sink::{At, Feed, Sink};
+use crate::plan::op::Join;
+use crate::resources::Reservation;
+use crate::sort::Sorter;
+
+/// Offsets into the table's bytes have 32 bits.
+const LARGEST: u64 = 2 << 30;
+
+pub(in crate::exec) struct Lookup<'a> {
+    join: &'a Join,
+    keys: KeyTable,
+    right: Right,
+    flags: Vec<AtomicBool>,
+    _room: Reservation,
+}
+
+impl<'a> Lookup<'a> {
+    /// Room for what `sorter` holds as a table, and for building it, if `spare` bytes of the store stay free.
+    pub(super) fn reserve(join: &Join, sorter: &Sorter, spare: usize) -> Option<Reservation> {
+        let (bytes, rows) = sorter.size();
+        let per_row = 72 + 8 * join.right_layout.slots().count() as u64 + if join.overlap.is_some() { 48 } else { 0 };
+        sorter.resources().store.reserve((2 * bytes + rows * per_row) as usize, spare).filter(|_| bytes < LARGEST)
+    }
+
+    pub(super) fn new(join: &'a Join, sorter: Sorter, room: Reservation) -> Result<Lookup<'a>> {
+        sorter.finish(true)?.read_whole(|batch| {
+            let firsts = batch.starts[..batch.groups()].iter().map(|&row| batch.key(row as usize));
+            let mut keys = KeyTable::default();
+            keys.insert_all(&Texts::new(batch.bytes.clone(), firsts.collect()));
+            let rows = join.right_layout.unpack(batch.bytes, batch.payloads.clone());
+            Ok(Lookup {
+                join,
+                keys,
+                flags: Right::flags(join, rows.len()),
+                right: Right::new(join, rows, batch.starts.clone()),
+                _room: room,
+            })
+        })
+    }
+
+    pub(super) fn run(&self, engine: &Engine, tally: &Tally, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        upstream(&Probe { lookup: self, tally, sides: Sides::default(), next })?;
+        if !self.join.keeps_right() {
+            return Ok(());
+        }
+        engine.single_pass(next, |worker| {
+            self.right.unmatched(self.join, &self.flags, &mut |frame, _| worker.push(frame, false, None))
+        })
+    }
+
+    /// Joins the items of lists. Each list has its own unmatched right rows.
+    pub fn join_items(&self, items: &Frame, outer: Option<&Frame>, sides: &Sides) -> Result<Frame> {
+        let (join, owners, mut parts, mut start) = (self.join, items.origins(), Vec::new(), 0);
+        for run in owners.chunk_by(|left, right| left == right || !join.keeps_right()) {
+            let (left, flags) = (items.slice(start..start + run.len()), Right::flags(join, self.right.rows.len()));
+            let groups = self.keys.find_all(&left.get(join.keyed.key).texts());
+            let mut keep = |frame: Frame| {
+                parts.push(frame);
+                Ok(())
+            };
+            Matching::new(join, left, outer, sides)
+                .meet(&self.right, &flags, &groups, true, &mut |frame, _| keep(frame))?;
+            self.right
+                .unmatched(join, &flags, &mut |frame, _| keep(frame.clone().with_origins(vec![run[0]; frame.len()])))?;
+            start += run.len();
+        }
+        Ok(Frame::concat(&parts.iter().collect::<Vec<_>>()))
+    }
+}
+
+struct Probe<'a> {
+    lookup: &'a Lookup<'a>,
+    tally: &'a Tally,
+    sides: Sides<'a>,
+    next: &'a dyn Sink,
+}
+
+impl Sink for Probe<'_> {
+    fn feed(&self) -> Box<dyn Feed + '_> {
+        Box::new(ProbeFeed { probe: self, next: self.next.feed() })
+    }
+
+    fn next(&self) -> Option<&dyn Sink> {
+        Some(self.next)
+    }
+}
+
+struct ProbeFeed<'a> {
+    probe: &'a Probe<'a>,
+    next: Box<dyn Feed + 'a>,
+}
+
+impl Feed for ProbeFeed<'_> {
+    fn push(&mut self, frame: Frame, at: At) -> Result<()> {
+        let Probe { lookup: Lookup { join, keys, right, flags, .. }, tally, sides, .. } = self.probe;
+        tally.see(Side::Left, join, &frame, at);
+        let groups = keys.find_all(&frame.get(join.keyed.key).texts());
+        let mut matching = Matching::new(join, frame, None, sides);
+        let met =
+            matching.meet(right, flags, &groups, true, &mut |frame, is_last| self.next.push(frame, at.part(is_last)));
+        tally.matches.fetch_add(matching.has_matched().into(), Relaxed);
+        met
+    }
+
+    fn next(&mut self) -> Option<&mut dyn Feed> {
+        Some(&mut *self.next)
+    }
+}

@@ -1,0 +1,156 @@
+//! Joins.
+//!
+//! The right side goes into a sorter first. If it then fits in the store it becomes a hash table, and the left streams
+//! past it. If not, the left goes into the same sorter, each key's rows meet in the merge, and the result is sorted back
+//! into the left's order unless the next step can go by row ids.
+
+mod intervals;
+mod lookup;
+mod matching;
+mod merging;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+pub(super) use lookup::Lookup;
+
+use super::engine::{Engine, Upstream};
+use super::nested::Sides;
+use super::sink::{At, Sink};
+use super::sorting::SortSink;
+use crate::data::{Frame, Slot};
+use crate::error::Result;
+use crate::expr::describe;
+use crate::plan::op::Join;
+use crate::sort::key::{float_rank, write_int};
+use crate::sort::{Sorter, Writer, put_position};
+
+/// Which side a record is of: the first byte of its tail, so a key's right rows come before its left ones.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Right,
+    Left,
+}
+
+/// What is counted about a join, for its notes.
+#[derive(Default)]
+struct Tally {
+    matches: AtomicU64,
+    /// For each side, the earliest task that had a key, and that key as a message shows it.
+    examples: [Mutex<Option<(u64, String)>>; 2],
+}
+
+impl Tally {
+    fn see(&self, side: Side, join: &Join, frame: &Frame, at: At) {
+        let (key, shown) =
+            if side == Side::Left { (join.keyed.key, &join.keyed.shown) } else { (join.right_key, &join.right_shown) };
+        let mut example = self.examples[side as usize].lock();
+        if example.as_ref().is_none_or(|(position, _)| at.position < *position)
+            && let Some(row) = frame.get(key).presence().iter().position(|&is_present| is_present == 1)
+        {
+            *example = Some((at.position, describe(frame, shown, row)));
+        }
+    }
+}
+
+/// Pushes one side's rows. One that can match nothing is dropped, or kept under a key that the other side never has.
+fn push_side(side: Side, join: &Join, writer: &mut Writer, frame: &Frame, at: At) -> Result<()> {
+    let (key, layout, is_kept, bounds) = match side {
+        Side::Left => (join.keyed.key, &join.keyed.layout, join.keeps_left(), join.overlap.map(|overlap| overlap.left)),
+        Side::Right => {
+            (join.right_key, &join.right_layout, join.keeps_right(), join.overlap.map(|overlap| overlap.right))
+        }
+    };
+    let (keys, packer) = (frame.get(key).texts(), layout.packer(frame));
+    let bounds = bounds.map(|bounds| bounds.map(|slot| frame.get(slot).floats()));
+    for (row, key) in keys.ranges.iter().enumerate().filter(|(_, key)| is_kept || !key.is_missing()) {
+        let key = |out: &mut Vec<u8>| {
+            if key.is_missing() { out.extend([0, side as u8]) } else { key.append_to(&keys.bytes, out) }
+        };
+        let tail = |out: &mut Vec<u8>| {
+            out.push(side as u8);
+            match &bounds {
+                Some([starts, ends]) => {
+                    out.push(intervals::length_class(starts[row], ends[row]));
+                    out.extend_from_slice(&float_rank(starts[row]).to_be_bytes()[..6]);
+                }
+                None if side == Side::Right => put_position(out, at.position),
+                None => {}
+            }
+        };
+        writer.push(key, tail, |out| packer.pack(row, out))?;
+    }
+    Ok(())
+}
+
+fn side_sink<'a>(side: Side, join: &'a Join, sorter: &'a Sorter, tally: &'a Tally) -> impl Sink + 'a {
+    let push = move |writer: &mut Writer, frame: &Frame, at: At| {
+        tally.see(side, join, frame, at);
+        push_side(side, join, writer, frame, at)
+    };
+    SortSink { sorter, are_tails_rising: join.overlap.is_none(), push }
+}
+
+impl Engine<'_> {
+    pub(super) fn join(&self, join: &Join, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        let (sorter, tally) = (Sorter::new(self.resources, None), Tally::default());
+        self.stream(&join.right, &side_sink(Side::Right, join, &sorter, &tally))?;
+        // Some of the store stays free for other joins and for large groups.
+        match Lookup::reserve(join, &sorter, self.resources.spare / 4) {
+            Some(room) => Lookup::new(join, sorter, room)?.run(self, &tally, upstream, next)?,
+            None => {
+                upstream(&side_sink(Side::Left, join, &sorter, &tally))?;
+                self.merge_sides(join, sorter, &tally, next)?;
+            }
+        }
+        if let [Some((_, right)), Some((_, left))] = tally.examples.map(Mutex::into_inner)
+            && tally.matches.load(Relaxed) == 0
+        {
+            let examples =
+                if left.is_empty() { String::new() } else { format!("; on the left {left}, and on the right {right}") };
+            self.notes.say(format!("nothing matched in `{}`{examples}", join.keyed.step));
+        }
+        Ok(())
+    }
+
+    /// The right side as a table in memory, if it fits.
+    pub(super) fn lookup<'a>(&self, join: &'a Join) -> Result<Option<Lookup<'a>>> {
+        let sorter = Sorter::new(self.resources, None);
+        self.stream(&join.right, &side_sink(Side::Right, join, &sorter, &Tally::default()))?;
+        Lookup::reserve(join, &sorter, 0).map(|room| Lookup::new(join, sorter, room)).transpose()
+    }
+
+    fn merge_sides(&self, join: &Join, sorter: Sorter, tally: &Tally, next: &dyn Sink) -> Result<()> {
+        let (both, sides) = (sorter.finish(true)?, Sides::default());
+        let run = |sink: &dyn Sink| {
+            self.merge(&both, Some(usize::MAX), sink, |open, batch, worker| {
+                merging::consume(self, join, &sides, tally, open, batch, worker)
+            })
+        };
+        let Some(layout) = &join.restored else {
+            run(next)?;
+            both.close(self.resources);
+            return Ok(());
+        };
+        // A sweep finds a row's matches in another order than the right's.
+        let ids: Vec<Slot> = std::iter::once(join.row_id)
+            .chain(join.right_id.filter(|_| join.overlap.is_some() && join.gives_right()))
+            .collect();
+        let push = |writer: &mut Writer, frame: &Frame, _: At| {
+            let (ids, packer): (Vec<_>, _) =
+                (ids.iter().map(|&id| frame.get(id).ints()).collect(), layout.packer(frame));
+            (0..frame.len()).try_for_each(|row| {
+                let key = |out: &mut Vec<u8>| ids.iter().for_each(|ids| _ = write_int(ids[row], out));
+                writer.push(key, |_| {}, |out| packer.pack(row, out))
+            })
+        };
+        let sorter = Sorter::new(self.resources, None);
+        run(&SortSink { sorter: &sorter, are_tails_rising: true, push })?;
+        both.close(self.resources);
+        let restored = sorter.finish(true)?;
+        self.replay(&restored, layout, Some(&join.keyed), next)?;
+        restored.close(self.resources);
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! The data phase: passes in which every worker takes batches from a source through the fused steps into a sink.
+
+mod aggregate;
+mod engine;
+mod group;
+mod join;
+mod narrow;
+mod nested;
+mod outputs;
+mod pass;
+mod reading;
+mod sequenced;
+mod session;
+mod sink;
+mod sorting;
+mod writing;
+
+pub(crate) use session::{Limits, Session};

@@ -1,0 +1,94 @@
+//! The fused narrow steps of a pass.
+
+use super::nested::{self, Sides};
+use super::sink::{At, Feed, Sink, Traits};
+use crate::data::{Frame, List, NO_ROW};
+use crate::error::{Error, Result, Signal};
+use crate::plan::op::{Moves, Op};
+
+pub(super) struct Narrow<'a> {
+    pub ops: &'a [Op],
+    pub sides: &'a Sides<'a>,
+    pub batch_size: usize,
+    pub next: &'a dyn Sink,
+}
+
+impl Narrow<'_> {
+    pub fn takes(op: &Op) -> bool {
+        op.is_rowwise() || matches!(op, Op::Filter { .. } | Op::Explode { .. } | Op::Spread { .. })
+    }
+}
+
+impl Sink for Narrow<'_> {
+    fn feed(&self) -> Box<dyn Feed + '_> {
+        Box::new(NarrowFeed { narrow: self, next: self.next.feed() })
+    }
+
+    fn next(&self) -> Option<&dyn Sink> {
+        Some(self.next)
+    }
+
+    fn describe(&self, traits: &mut Traits) {
+        traits.may_stop |= self.ops.iter().any(|op| matches!(op, Op::Filter { is_final: true, .. }));
+    }
+}
+
+struct NarrowFeed<'a> {
+    narrow: &'a Narrow<'a>,
+    next: Box<dyn Feed + 'a>,
+}
+
+impl NarrowFeed<'_> {
+    fn run(&mut self, ops: &[Op], mut frame: Frame, at: At) -> Result<()> {
+        let mut outcome = Ok(());
+        for (index, op) in ops.iter().enumerate() {
+            let rows = frame.len();
+            if let Op::Explode { list, moves, keeps_empty, keep } = op {
+                let list = frame.get(*list).list();
+                let (frame, (rows, items)) = (frame.keep(keep), exploded(&list, *keeps_empty));
+                // Long lists would make a batch many times its size.
+                let row_size = frame.size() / frame.len().max(1) + list.items.size() / list.items.len().max(1);
+                let most = (2 * self.narrow.batch_size / (row_size + 1)).max(1);
+                let mut parts = rows.chunks(most).zip(items.chunks(most)).peekable();
+                while let Some((rows, items)) = parts.next() {
+                    self.run(
+                        &ops[index + 1..],
+                        explode(&frame, &list, moves, rows, items),
+                        at.part(parts.peek().is_none()),
+                    )?;
+                }
+                return outcome;
+            }
+            frame = nested::apply(op, frame, None, self.narrow.sides)?;
+            if matches!(op, Op::Filter { is_final: true, .. }) && frame.len() < rows {
+                outcome = Err(Error::signalling(Signal::Enough, "no more rows are wanted"));
+            }
+        }
+        self.next.push(frame, at).and(outcome)
+    }
+}
+
+impl Feed for NarrowFeed<'_> {
+    fn push(&mut self, frame: Frame, at: At) -> Result<()> {
+        self.run(self.narrow.ops, frame, at)
+    }
+
+    fn next(&mut self) -> Option<&mut dyn Feed> {
+        Some(&mut *self.next)
+    }
+}
+
+/// For each row of an exploded list, the row and the item that it comes from.
+pub(super) fn exploded(list: &List, keeps_empty: bool) -> (Vec<u32>, Vec<u32>) {
+    let (mut rows, mut items) = (Vec::with_capacity(list.items.len()), Vec::with_capacity(list.items.len()));
+    for (bounds, row) in list.offsets.windows(2).zip(0..) {
+        items.extend(bounds[0]..bounds[1]);
+        items.extend((keeps_empty && bounds[0] == bounds[1]).then_some(NO_ROW));
+        rows.resize(items.len(), row);
+    }
+    (rows, items)
+}
+
+pub(super) fn explode(frame: &Frame, list: &List, moves: &Moves, rows: &[u32], items: &[u32]) -> Frame {
+    frame.gather(rows).beside(list.items.moved(moves).gather(items))
+}

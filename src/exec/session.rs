@@ -1,0 +1,263 @@
+//! One run of a script, from its inputs' samples to its committed outputs.
+//!
+//! A plan is made for the types of the samples. When the rest of an input contradicts them, the plan is made again, and
+//! the run goes on from that chunk if the rows before would have come out the same, or else starts over.
+
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::engine::Engine;
+use super::nested::{Sides, apply_all};
+use super::outputs::Outputs;
+use super::reading::{Culprit, Inputs, Mode, settle};
+use super::sequenced::Carries;
+use crate::data::{Frame, Kind};
+use crate::error::{Error, Result, Signal};
+use crate::format::{Change, Dataset, ReadOptions, locations};
+use crate::io::Destination;
+use crate::lang::ast::Script;
+use crate::plan::op::Op;
+use crate::plan::{self, Host, Plan, Reliance, Settings};
+use crate::resources::Resources;
+
+/// What a run may use.
+#[derive(Debug, Clone)]
+pub(crate) struct Limits {
+    pub memory: usize,
+    pub threads: usize,
+    pub tmp: PathBuf,
+    /// For tests: each worker's share in bytes, with nothing kept in memory that could be spilled.
+    pub forced_work: Option<usize>,
+}
+
+struct Input {
+    files: Vec<PathBuf>,
+    options: ReadOptions,
+    dataset: Arc<Dataset>,
+}
+
+pub(crate) struct Session<'a> {
+    script: &'a Script,
+    settings: &'a Settings,
+    limits: &'a Limits,
+    /// For the samples, before the plan says what else needs memory.
+    sampling: Arc<Resources>,
+    inputs: RefCell<Vec<Input>>,
+    may_discover: Cell<bool>,
+    culprit: Cell<Option<Culprit>>,
+}
+
+impl Host for Session<'_> {
+    fn open(&self, files: &[PathBuf], options: &ReadOptions) -> Result<(usize, Arc<Dataset>)> {
+        let mut inputs = self.inputs.borrow_mut();
+        let is_stdin = |files: &[PathBuf]| files.is_empty() || files.iter().any(|file| file.as_os_str() == "-");
+        let is_same = |input: &Input| {
+            input.files == files || (input.files.len() + files.len() == 1 && is_stdin(files) && is_stdin(&input.files))
+        };
+        if let Some(number) = inputs.iter().position(|input| is_same(input) && input.options == *options) {
+            return Ok((number, Arc::clone(&inputs[number].dataset)));
+        }
+        if let Some(used) = inputs
+            .iter()
+            .find(|input| input.dataset.is_pipe() && (is_same(input) || is_stdin(files) && is_stdin(&input.files)))
+        {
+            return Err(Error::meta(format!("{} is a pipe, so it cannot be read in two ways", used.dataset.name())));
+        }
+        let dataset = Arc::new(Dataset::open(locations(files)?, options, &self.sampling, &self.settings.notes)?);
+        inputs.push(Input { files: files.to_vec(), options: options.clone(), dataset: Arc::clone(&dataset) });
+        Ok((inputs.len() - 1, dataset))
+    }
+
+    fn evaluate(&self, ops: &[Op], frame: Frame) -> Result<Frame> {
+        apply_all(ops, frame, None, &Sides::default())
+    }
+
+    fn discover(&self, plan: &Plan) -> Result<()> {
+        if !self.may_discover.get() {
+            return Err(Error::signalling(Signal::Undiscovered, "this step's keys come from the data"));
+        }
+        self.attempt(plan, None, &Carries::default(), Mode { is_trial: true, ..Mode::default() })
+    }
+}
+
+impl<'a> Session<'a> {
+    pub fn new(script: &'a Script, settings: &'a Settings, limits: &'a Limits) -> Self {
+        let sampling = Arc::new(
+            Resources::new(limits.memory, limits.threads, limits.tmp.clone(), 0, 0).forcing(limits.forced_work),
+        );
+        Session {
+            script,
+            settings,
+            limits,
+            sampling,
+            inputs: RefCell::default(),
+            may_discover: Cell::new(false),
+            culprit: Cell::default(),
+        }
+    }
+
+    fn datasets(&self) -> Vec<Arc<Dataset>> {
+        self.inputs.borrow().iter().map(|input| Arc::clone(&input.dataset)).collect()
+    }
+
+    pub fn input_name(&self, input: usize) -> String {
+        self.datasets()[input].name()
+    }
+
+    pub fn resources(&self, plan: &Plan) -> Arc<Resources> {
+        // One input is read at a time, but every output is open throughout.
+        let decoders = self.datasets().into_iter().map(|dataset| dataset.decoder_memory());
+        let decoder = decoders.fold((0, 0), |most, need| (most.0.max(need.0), most.1.max(need.1)));
+        let (mut encoder, mut keeps_spare) = ((0, 0), false);
+        plan.visit(&mut |_| {}, &mut |op| match op {
+            Op::Write(write) => {
+                let memory = write.compression.encoder_memory();
+                encoder = (encoder.0 + memory.once, encoder.1.max(memory.per_worker));
+            }
+            _ => keeps_spare |= matches!(op, Op::Join(_) | Op::Group(_) | Op::Aggregate(_) | Op::Each { .. }),
+        });
+        let Limits { memory, threads, tmp, forced_work } = self.limits.clone();
+        let mut resources = Resources::new(memory, threads, tmp, decoder.0 + encoder.0, decoder.1 + encoder.1);
+        resources.spare = if keeps_spare { resources.store.free() * 2 / 3 } else { 0 };
+        Arc::new(resources.forcing(forced_work))
+    }
+
+    /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.
+    pub fn compile(&self) -> Result<Plan> {
+        loop {
+            let error = match plan::compile(self.script, self.settings, self) {
+                Ok(plan) => return Ok(plan),
+                Err(error) => error,
+            };
+            let has_changed = match (error.signal(), self.culprit.take()) {
+                (Some(Signal::Contradiction), Some(culprit)) => {
+                    self.datasets()[culprit.input].settle(&self.sampling).map(|()| true)?
+                }
+                // A typo should not have to wait for the end of a pipe.
+                (Some(Signal::UnknownField), _) => {
+                    let is_typo = error.hints().iter().any(|hint| hint.starts_with("did you mean"));
+                    self.settle_where(|_, dataset| dataset.has_open_schema() && !(dataset.is_pipe() && is_typo))?
+                }
+                _ => false,
+            };
+            if !has_changed {
+                return Err(error);
+            }
+        }
+    }
+
+    /// Tells whether any types have changed.
+    fn settle_where(&self, is_wanted: impl Fn(usize, &Dataset) -> bool) -> Result<bool> {
+        let mut has_changed = false;
+        for (input, dataset) in self.datasets().iter().enumerate() {
+            has_changed |= is_wanted(input, dataset) && dataset.is_replayable() && settle(dataset, &self.sampling)?;
+        }
+        Ok(has_changed)
+    }
+
+    fn attempt(&self, plan: &Plan, outputs: Option<&Outputs>, carries: &Carries, mode: Mode) -> Result<()> {
+        let resources = self.resources(plan);
+        let engine = Engine::new(
+            plan,
+            &resources,
+            &self.settings.notes,
+            Inputs::new(plan, self.datasets(), mode),
+            outputs,
+            carries,
+        );
+        let outcome = engine.run();
+        self.culprit.set(*engine.inputs.culprit.lock());
+        outcome
+    }
+
+    pub fn run(&self, result: &Destination) -> Result<()> {
+        self.may_discover.set(true);
+        let (mut outputs, mut carries, mut mode) = (Outputs::default(), Carries::default(), Mode::default());
+        // What made the run resume, in case the new plan turns out not to fit what has been written.
+        let mut contradiction = None;
+        loop {
+            let plan = self.compile().map_err(|error| explained(error, contradiction.as_ref()))?;
+            let fits = outputs.open(&plan, result)?;
+            let error = match contradiction.take() {
+                Some(error) if !fits => {
+                    self.start_over(&mut outputs, mode.resumed, &plan, error)?;
+                    (carries, mode) = Default::default();
+                    continue;
+                }
+                _ => match self.attempt(&plan, (!mode.is_trial).then_some(&outputs), &carries, mode) {
+                    Ok(()) if mode.is_trial => {
+                        mode = Mode { is_rehearsed: true, ..Mode::default() };
+                        continue;
+                    }
+                    Ok(()) => {
+                        plan.tallies.iter().for_each(|tally| tally.say(&self.settings.notes));
+                        return outputs.commit();
+                    }
+                    Err(error) => error,
+                },
+            };
+            let reached = std::mem::take(&mut carries).reached.into_inner();
+            mode.resumed = None;
+            match (error.signal(), self.culprit.take()) {
+                (Some(Signal::Replan), _) => self.start_over(&mut outputs, None, &plan, error)?,
+                (Some(Signal::Rehearse), _) => {
+                    self.start_over(&mut outputs, None, &plan, error)?;
+                    mode.is_trial = true;
+                }
+                (Some(Signal::Contradiction), Some(Culprit { input, can_resume })) => {
+                    let changes = self.datasets()[input].widen()?;
+                    if can_resume && !mode.is_trial && changes.iter().all(|change| is_harmless(change, &plan, input)) {
+                        (carries.starting, mode.resumed) = (reached, Some(input));
+                    } else {
+                        self.start_over(&mut outputs, Some(input), &plan, error.clone())?;
+                    }
+                    contradiction = Some(error);
+                }
+                (Some(Signal::NoNumber), _) if self.can_start_over(&outputs) => {
+                    let is_parsed = |input, _: &Dataset| !plan.reliances.columns(input, Reliance::Parsed).is_empty();
+                    if !self.settle_where(is_parsed)? {
+                        return Err(error);
+                    }
+                    outputs.retract();
+                    contradiction = Some(error);
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    fn can_start_over(&self, outputs: &Outputs) -> bool {
+        !outputs.has_handed_on() && self.datasets().iter().all(|dataset| dataset.is_replayable())
+    }
+
+    /// Gives `error` back if that cannot be done. The `culprit` is settled, so that it is the cause only once.
+    fn start_over(&self, outputs: &mut Outputs, culprit: Option<usize>, plan: &Plan, error: Error) -> Result<()> {
+        if !self.can_start_over(outputs) {
+            return Err(error.hint("this would change rows that have been passed on, and a pipe cannot be read again"));
+        }
+        outputs.retract();
+        let may_stop = plan.has_op(|op| matches!(op, Op::Filter { is_final: true, .. }))
+            && !plan.has_op(|op| matches!(op, Op::Sort(_)));
+        self.settle_where(|input, _| Some(input) == culprit && !may_stop).map(drop)
+    }
+}
+
+/// A meta error that only a late value has brought on says where that value is.
+fn explained(error: Error, contradiction: Option<&Error>) -> Error {
+    contradiction.into_iter().fold(error, |error, cause| error.hint(cause.message()))
+}
+
+/// Whether the rows before the change would have come out the same with it.
+fn is_harmless(change: &Change, plan: &Plan, input: usize) -> bool {
+    match change {
+        Change::Column { column, from, to, saw_marker } => {
+            let relies = |least| plan.reliances.columns(input, least).contains(column);
+            *to != Kind::Text
+                || !relies(Reliance::Markers)
+                || (!saw_marker && (*from == Kind::Unknown || !relies(Reliance::Kind)))
+        }
+        Change::JsonKey | Change::JsonKind => !plan.needs_all_keys,
+        Change::Structure => false,
+    }
+}

@@ -1,0 +1,141 @@
+//! `list`, `unique` and `count_distinct`: aggregates that keep a group's values.
+
+use std::sync::Arc;
+
+use super::{Accumulator, Place, Update};
+use crate::data::bytes::{put_varint, take_varint};
+use crate::data::{Column, Frame, KeyTable, List, NO_ROW, Range, Slot, Texts};
+use crate::error::Result;
+use crate::resources::Resources;
+use crate::sort::GroupedValues;
+
+struct Entry {
+    group: u32,
+    /// The group's entry before this one.
+    previous: u32,
+    value: Range,
+    place: Place,
+}
+
+pub(super) struct Collect {
+    /// If there is one, a group keeps one entry for each key.
+    key: Option<Slot>,
+    /// The values, and the slot of the list's items. Without them the entries are counted.
+    value: Option<(Slot, Slot)>,
+    /// Each entry's group and key.
+    keys: KeyTable,
+    entries: Vec<Entry>,
+    /// Each group's last entry.
+    lasts: Vec<u32>,
+    arena: Vec<u8>,
+    scratch: Vec<u8>,
+    spilled: Option<GroupedValues>,
+}
+
+impl Collect {
+    pub fn new(key: Option<Slot>, value: Option<(Slot, Slot)>) -> Collect {
+        let (keys, entries, lasts) = (KeyTable::default(), Vec::new(), Vec::new());
+        Collect { key, value, keys, entries, lasts, arena: Vec::new(), scratch: Vec::new(), spilled: None }
+    }
+
+    fn add(&mut self, group: u32, key: &[u8], value: &[u8], place: Place) {
+        let mut index = self.entries.len();
+        if self.key.is_some() {
+            self.scratch.clear();
+            self.scratch.extend_from_slice(&group.to_le_bytes());
+            self.scratch.extend_from_slice(key);
+            index = self.keys.insert(&self.scratch) as usize;
+        }
+        if self.entries.get(index).is_some_and(|entry| self.value.is_none() || entry.place <= place) {
+            return;
+        }
+        self.arena.extend_from_slice(value);
+        let value = Range::new(self.arena.len() - value.len(), self.arena.len());
+        match self.entries.get_mut(index) {
+            Some(entry) => (entry.value, entry.place) = (value, place),
+            None => {
+                let previous = std::mem::replace(&mut self.lasts[group as usize], index as u32);
+                self.entries.push(Entry { group, previous, value, place });
+            }
+        }
+    }
+
+    fn key_of(&self, entry: usize) -> &[u8] {
+        if self.key.is_some() { &self.keys.key(entry)[4..] } else { &[] }
+    }
+}
+
+impl Accumulator for Collect {
+    fn resize(&mut self, count: usize) {
+        self.lasts.resize(count, NO_ROW);
+    }
+
+    fn update(&mut self, update: Update) {
+        let texts = |slot: Option<Slot>| slot.map(|slot| update.frame.get(slot).texts());
+        let (keys, values) = (texts(self.key), texts(self.value.map(|(value, _)| value)));
+        for (row, &group) in update.groups.iter().enumerate() {
+            let [key, value] =
+                [&keys, &values].map(|texts| texts.as_ref().map_or(Some(&[][..]), |texts| texts.get(row)));
+            if let (Some(key), Some(value), true) = (key, value, (group as usize) < self.lasts.len()) {
+                self.add(group, key, value, update.place(row));
+            }
+        }
+    }
+
+    fn export(&self, group: usize, out: &mut Vec<u8>) {
+        let is_entry = |entry: u32| (entry != NO_ROW).then_some(entry as usize);
+        let entries: Vec<usize> =
+            std::iter::successors(is_entry(self.lasts[group]), |&entry| is_entry(self.entries[entry].previous))
+                .collect();
+        put_varint(out, entries.len() as u64);
+        for &index in entries.iter().rev() {
+            let (entry, key) = (&self.entries[index], self.key_of(index));
+            let numbers = [entry.place.0, entry.place.1.into(), key.len() as u64, entry.value.length() as u64];
+            numbers.into_iter().for_each(|number| put_varint(out, number));
+            out.extend_from_slice(key);
+            entry.value.append_to(&self.arena, out);
+        }
+    }
+
+    fn merge(&mut self, group: usize, bytes: &[u8], at: &mut usize) {
+        for _ in 0..take_varint(bytes, at) {
+            let [position, generation, key_length, value_length] = [(); 4].map(|()| take_varint(bytes, at));
+            let (key, value) = bytes[*at..][..(key_length + value_length) as usize].split_at(key_length as usize);
+            *at += key.len() + value.len();
+            self.add(group as u32, key, value, (position, generation as u32));
+        }
+    }
+
+    fn finish(mut self: Box<Self>) -> Result<Column> {
+        let mut counts = vec![0i64; self.lasts.len()];
+        if let Some(resources) = self.spilled.as_ref().map(GroupedValues::resources) {
+            self.spill(&resources)?;
+        }
+        if let Some(spilled) = self.spilled {
+            spilled.for_each(|group, _, is_new| counts[group] += i64::from(is_new))?;
+        }
+        self.entries.iter().for_each(|entry| counts[entry.group as usize] += 1);
+        let Some((_, item)) = self.value else { return Ok(counts.into()) };
+        // An entry whose place was lowered came from a later part, and so no longer ties with any before it.
+        self.entries.sort_by_key(|entry| (entry.group, entry.place));
+        let values = Texts::new(Arc::new(self.arena), self.entries.iter().map(|entry| entry.value).collect());
+        let mut offsets = vec![0];
+        counts.iter().for_each(|&count| offsets.push(offsets[offsets.len() - 1] + count as u32));
+        Ok(List::new(offsets, Frame::new(values.len()).with(item, values)).into())
+    }
+
+    fn size(&self) -> usize {
+        self.keys.size() + self.arena.len() + self.entries.len() * size_of::<Entry>() + self.lasts.len() * 4
+    }
+
+    fn spill(&mut self, resources: &Arc<Resources>) -> Result<()> {
+        if self.value.is_some() {
+            return Ok(());
+        }
+        let spilled = self.spilled.take().unwrap_or_else(|| GroupedValues::new(resources));
+        spilled.add(self.entries.iter().enumerate().map(|(index, entry)| (entry.group, self.key_of(index))))?;
+        *self =
+            Collect { lasts: vec![NO_ROW; self.lasts.len()], spilled: Some(spilled), ..Collect::new(self.key, None) };
+        Ok(())
+    }
+}

@@ -1,0 +1,213 @@
+//! What the names in a step and its expressions mean.
+
+use std::rc::Rc;
+
+use super::aggregates::Reduction;
+use super::builder::{Builder, Value};
+use super::coerce::Term;
+use super::paths::{self, Location};
+use super::windows::Partition;
+use crate::data::Shape;
+use crate::error::{Error, Result};
+use crate::format::InputStyle;
+use crate::lang::ast::Path;
+
+/// What is known about the rows between two steps.
+#[derive(Clone)]
+pub(super) struct Rows {
+    /// An entity, in the current block.
+    pub shape: Shape,
+    pub is_single: bool,
+    /// Under `within`, the entities that `^` reaches, outermost first.
+    pub enclosing: Vec<Value>,
+    /// The source that the rows began as, and then those that were joined.
+    pub sources: Vec<Joined>,
+    /// How the first input was written, and its fields' names.
+    pub input: Option<(InputStyle, Rc<[String]>)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Joined {
+    pub alias: Option<String>,
+    /// Each field's name in the source, and its name after the join.
+    pub fields: Vec<(String, String)>,
+}
+
+impl Rows {
+    pub fn new(shape: Shape) -> Rows {
+        Rows { shape, is_single: false, enclosing: Vec::new(), sources: Vec::new(), input: None }
+    }
+}
+
+/// What an aggregate of a plain value means here.
+#[derive(Clone)]
+pub(super) enum Aggregation {
+    Refused,
+    /// Every row gets that of its partition, as in `set`.
+    Window(Rc<Partition>),
+    /// The expression is over groups, as in `aggregate`.
+    Reduce(Rc<Reduction>),
+}
+
+/// `_`, or the parameter of a lambda or a function.
+#[derive(Clone)]
+pub(super) struct Variable {
+    pub name: String,
+    pub term: Rc<Term>,
+    pub depth: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub row: Value,
+    pub enclosing: Vec<Value>,
+    pub sources: Rc<[Joined]>,
+    pub variables: Vec<Variable>,
+    /// Lists of the row that stand for their current item, as `p` does in `set p.b = …`.
+    pub elements: Vec<(Location, Value)>,
+    pub aggregation: Aggregation,
+}
+
+impl Scope {
+    /// With `name` standing for `term`, which is in the current block.
+    pub fn with_variable(&self, builder: &Builder, name: &str, term: Term) -> Scope {
+        let mut scope = self.clone();
+        scope.variables.push(Variable { name: name.to_owned(), term: Rc::new(term), depth: builder.depth() });
+        scope
+    }
+
+    pub fn with_aggregation(&self, aggregation: Aggregation) -> Scope {
+        Scope { aggregation, ..self.clone() }
+    }
+
+    /// What `path` names, and the depth of the block that has it.
+    pub fn resolve(&self, up: usize, path: &Path) -> Result<(Term, usize)> {
+        let first = path.names.first().map(|name| name.text.as_str());
+        let variable = self.variables.iter().rfind(|variable| up == 0 && Some(variable.name.as_str()) == first);
+        let label = format!("`{}`", paths::dotted(&path.names).escape_debug());
+        if let Some(Variable { term, depth, .. }) = variable {
+            if path.names.len() == 1 {
+                return Ok((Term { span: path.span, ..Term::clone(term) }, *depth));
+            }
+            let location = paths::locate_names(&term.shape, &path.names[1..], &term.label)?;
+            return Ok((Term::new(paths::project(&term.shape, &location), label, path.span), *depth));
+        }
+        if up > 0 {
+            let outer = self.enclosing.len().checked_sub(up).map(|level| &self.enclosing[level]);
+            let outer = outer
+                .ok_or_else(|| Error::meta("`^` reads the enclosing entity, but there is none here").at(path.span))?;
+            let location = paths::locate(&outer.shape, path)?;
+            return Ok((Term::new(paths::project(&outer.shape, &location), label, path.span), outer.depth));
+        }
+        let location = paths::locate(&self.row.shape, path).map_err(|error| match &self.aggregation {
+            Aggregation::Reduce(reduction) if reduction.rows.resolve(0, path).is_ok() => {
+                let error = Error::meta(format!("{label} has many values in each group")).at(path.span);
+                error.hint("put it in an aggregate such as `first(…)`, `mean(…)` or `list(…)`, or add it after `by`")
+            }
+            _ => error,
+        })?;
+        let (shape, depth) = self.at(&location);
+        Ok((Term::new(shape, label, path.span), depth))
+    }
+
+    /// The value of the row's field at `location`, and the depth of the block that has it.
+    pub fn at(&self, location: &[usize]) -> (Shape, usize) {
+        match self.elements.iter().rfind(|(list, _)| location.starts_with(list)) {
+            Some((list, item)) => (paths::project(&item.shape, &location[list.len()..]), item.depth),
+            None => (paths::project(&self.row.shape, location), self.row.depth),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Field,
+    Items,
+    Entity,
+}
+
+/// What [`Builder::update`] calls with the shape to change.
+pub(super) type Change<'a, 'b> = &'a mut dyn FnMut(&mut Builder<'b>, &mut Shape, &Scope) -> Result<()>;
+
+impl<'b> Builder<'b> {
+    /// The scope of a step on `rows`, in which aggregates of plain values are refused.
+    pub fn scope(&self, rows: &Rows) -> Scope {
+        Scope {
+            row: self.value(rows.shape.clone()),
+            enclosing: rows.enclosing.clone(),
+            sources: rows.sources.as_slice().into(),
+            variables: Vec::new(),
+            elements: Vec::new(),
+            aggregation: Aggregation::Refused,
+        }
+    }
+
+    /// A scope with no fields.
+    pub fn empty_scope(&self) -> Scope {
+        self.scope(&Rows::new(Shape::Entity(Vec::new())))
+    }
+
+    /// Lets `change` edit the field of `row` at `location`. Lists on the way are entered, so that `change` runs on
+    /// their items, with a scope in which paths through them mean the current item.
+    pub fn update(&mut self, row: &mut Shape, location: &[usize], scope: &Scope, change: Change<'_, 'b>) -> Result<()> {
+        self.descend(row, location, 0, Goal::Field, scope, change)
+    }
+
+    /// Like [`Builder::update`], but enters the field too while it is a list. So `change` never sees one.
+    pub fn update_items(
+        &mut self,
+        row: &mut Shape,
+        location: &[usize],
+        scope: &Scope,
+        change: Change<'_, 'b>,
+    ) -> Result<()> {
+        self.descend(row, location, 0, Goal::Items, scope, change)
+    }
+
+    /// Like [`Builder::update`], for the entity that the field is or holds. An empty `location` is the row.
+    pub fn update_entity(
+        &mut self,
+        row: &mut Shape,
+        location: &[usize],
+        scope: &Scope,
+        change: Change<'_, 'b>,
+    ) -> Result<()> {
+        self.descend(row, location, 0, Goal::Entity, scope, change)
+    }
+
+    fn descend(
+        &mut self,
+        shape: &mut Shape,
+        location: &[usize],
+        done: usize,
+        goal: Goal,
+        scope: &Scope,
+        change: Change<'_, 'b>,
+    ) -> Result<()> {
+        match (&mut *shape, location.get(done)) {
+            (Shape::List(list, item), next) if next.is_some() || goal != Goal::Field => {
+                let mut item = Shape::clone(item);
+                *shape = self.each(*list, |builder| {
+                    let mut scope = scope.clone();
+                    scope.elements.push((location[..done].to_vec(), builder.value(item.clone())));
+                    if let Aggregation::Window(outer) = &scope.aggregation {
+                        scope.aggregation = builder.list_partition(outer);
+                    }
+                    builder.descend(&mut item, location, done, goal, &scope, change)?;
+                    Ok(item)
+                })?;
+                Ok(())
+            }
+            (Shape::Entity(fields), Some(&next)) => {
+                self.descend(&mut fields[next].1, location, done + 1, goal, scope, change)
+            }
+            (Shape::Union(members), next) if next.is_some() || goal == Goal::Entity => {
+                match members.iter_mut().find(|member| paths::entity(member).is_some()) {
+                    Some(member) => self.descend(member, location, done, goal, scope, change),
+                    None => Ok(()),
+                }
+            }
+            _ => change(self, shape, scope),
+        }
+    }
+}

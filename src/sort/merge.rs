@@ -1,0 +1,222 @@
+//! Reads sorted runs as one order, a window at a time.
+//!
+//! A window is the records between two cuts. It is loaded by reading its part of each run and ordering the whole, which
+//! needs no state from the window before, so any worker can take any window. Memory: under `work` for each worker.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use super::batch::{Batch, Batching};
+use super::order;
+use super::record::Record;
+use super::run::Run;
+use crate::data::Bytes;
+use crate::error::Result;
+use crate::resources::{MIB, Resources, large_buffer};
+
+/// How many runs one merge can take. A window may need a block of each beyond its own size.
+pub(super) fn most_runs(resources: &Resources, block_size: usize) -> usize {
+    (resources.work / 4 / block_size).max(4)
+}
+
+/// A place in the order. Records with the same key and tail go by their run, and then as they lie in it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cut<'a> {
+    key: &'a [u8],
+    run: usize,
+    block: usize,
+}
+
+const FIRST: Cut = Cut { key: &[], run: 0, block: 0 };
+
+/// The windows between these cuts, in turn. `None` is the end of all.
+pub(crate) type Task<'a> = Vec<Option<Cut<'a>>>;
+
+/// What one worker reuses from window to window.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    bytes: Bytes,
+    offsets: Vec<u64>,
+    scratch: Vec<u64>,
+}
+
+pub(crate) struct Sorted {
+    runs: Vec<Run>,
+    window_size: usize,
+}
+
+impl Sorted {
+    pub(super) fn new(runs: Vec<Run>, resources: &Resources) -> Sorted {
+        // The blocks at a window's edges are read twice, so it should be many times as large as those.
+        let edges: usize = runs.iter().map(|run| run.block_size).sum();
+        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.runs.iter().map(Run::size).sum()
+    }
+
+    pub(super) fn longest(&self) -> usize {
+        self.runs.iter().map(|run| run.longest).max().unwrap_or(0)
+    }
+
+    pub(super) fn discard(self) {
+        self.runs.into_iter().for_each(Run::discard);
+    }
+
+    /// Frees the runs on all workers, since dropping a large file's cached pages takes a while.
+    pub fn close(self, resources: &Resources) {
+        if self.size() > 64 * MIB as u64 {
+            let files = parking_lot::Mutex::new(self.runs.into_iter().filter_map(Run::into_file).collect::<Vec<_>>());
+            files.lock().sort_by_key(Arc::as_ptr);
+            files.lock().dedup_by_key(|file| Arc::as_ptr(file));
+            resources.on_every_worker(|| std::iter::from_fn(|| files.lock().pop()).for_each(drop));
+        }
+    }
+
+    fn cut(&self, run: usize, block: usize) -> Cut<'_> {
+        Cut { key: self.runs[run].key(block), run, block }
+    }
+
+    /// Cuts the order into tasks. If `keeps_keys`, the records of one key are in one task, however many they are.
+    pub fn tasks(&self, keeps_keys: bool) -> Vec<Task<'_>> {
+        let blocks = self
+            .runs
+            .iter()
+            .zip(0u32..)
+            .flat_map(|(run, number)| (0..run.blocks.len() as u32).map(move |block| (number, block)));
+        let mut blocks: Vec<(u32, u32)> = blocks.collect();
+        blocks.sort_by_key(|&(run, block)| self.runs[run as usize].key(block as usize));
+        let (mut tasks, mut task, mut last, mut weight) = (Vec::new(), vec![Some(FIRST)], FIRST, 0);
+        for (run, block) in blocks.into_iter().map(|(run, block)| (run as usize, block as usize)) {
+            if weight >= self.window_size {
+                let cut = self.cut(run, block);
+                let group_length = cut.key.len().min(self.runs[run].blocks[block].group_length as usize);
+                let between = if keeps_keys { Cut { key: &cut.key[..group_length], ..FIRST } } else { cut };
+                // A key that fills the window cannot be left whole to the next, so its task takes another.
+                let is_between = between > last;
+                (last, weight) = (if is_between { between } else { cut }, 0);
+                task.push(Some(last));
+                if is_between {
+                    tasks.push(std::mem::replace(&mut task, vec![Some(last)]));
+                }
+            }
+            weight += self.runs[run].weight(block);
+        }
+        task.push(None);
+        tasks.push(task);
+        tasks
+    }
+
+    /// Calls `visit` with the task's records, in order.
+    pub fn read(
+        &self,
+        task: &Task,
+        batching: Batching,
+        buffers: &mut Buffers,
+        mut visit: impl FnMut(&Batch) -> Result<()>,
+    ) -> Result<()> {
+        let mut is_open = false;
+        for (index, window) in task.windows(2).enumerate() {
+            self.load(window[0].unwrap_or(FIRST), window[1], buffers)?;
+            let next_key = window[1].filter(|_| index + 2 < task.len()).map(|cut| cut.key);
+            batching.split(&buffers.bytes, &buffers.offsets, &mut is_open, next_key, &mut visit)?;
+        }
+        Ok(())
+    }
+
+    /// Calls `visit` once, with all the records, which the caller has made room for.
+    pub fn read_whole<T>(&self, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
+        let mut buffers = Buffers { bytes: Arc::new(large_buffer(self.size() as usize + 128)), ..Buffers::default() };
+        self.load(FIRST, None, &mut buffers)?;
+        visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE))
+    }
+
+    pub(super) fn for_each_window(
+        &self,
+        buffers: &mut Buffers,
+        mut visit: impl FnMut(&[u8], &[u64]) -> Result<()>,
+    ) -> Result<()> {
+        for task in self.tasks(false) {
+            for window in task.windows(2) {
+                self.load(window[0].unwrap_or(FIRST), window[1], buffers)?;
+                visit(&buffers.bytes, &buffers.offsets)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&self, from: Cut, to: Option<Cut>, buffers: &mut Buffers) -> Result<()> {
+        if Arc::get_mut(&mut buffers.bytes).is_none_or(|bytes| bytes.capacity() == 0) {
+            buffers.bytes = Arc::new(large_buffer((2 * self.window_size).min(self.size() as usize + 128)));
+        }
+        let bytes = Arc::make_mut(&mut buffers.bytes);
+        bytes.clear();
+        buffers.offsets.clear();
+        for run in 0..self.runs.len() {
+            self.load_part(run, from, to, bytes, &mut buffers.offsets)?;
+        }
+        bytes.extend_from_slice(&[0; 128]);
+        order::sort(bytes, &mut buffers.offsets, &mut buffers.scratch, self.longest(), true);
+        Ok(())
+    }
+
+    /// Appends one run's records from `from` up to `to`, and their offsets.
+    fn load_part(
+        &self,
+        number: usize,
+        from: Cut,
+        to: Option<Cut>,
+        bytes: &mut Vec<u8>,
+        offsets: &mut Vec<u64>,
+    ) -> Result<()> {
+        let run = &self.runs[number];
+        let blocks_before = |cut: Cut| partition_point(run.blocks.len(), |block| self.cut(number, block) < cut);
+        let (mut first, end) = (blocks_before(from), to.map_or(run.blocks.len(), blocks_before));
+        // The block that starts before the window may reach into it.
+        let straddles = first > 0 && !run.is_known(first - 1);
+        first -= usize::from(straddles);
+        if first >= end {
+            return Ok(());
+        }
+        let base = bytes.len();
+        run.read(first..end, bytes)?;
+        let place = |block: usize| base + (run.start(block) - run.start(first)) as usize;
+        let compare =
+            |record: Record, block, cut: Cut| Cut { key: record.sort_key(bytes), run: number, block }.cmp(&cut);
+        let (mut at, first_end, last_start) = (base, place(first + 1), place(end - 1));
+        while straddles && at < first_end && compare(Record::at(bytes, at), first, from) == Ordering::Less {
+            at = Record::at(bytes, at).end;
+        }
+        let (skipped, count) = (at - base, offsets.len());
+        while at < bytes.len() {
+            let record = Record::at(bytes, at);
+            if at >= last_start && to.is_some_and(|to| compare(record, end - 1, to) != Ordering::Less) {
+                break;
+            }
+            offsets.push(at as u64);
+            at = record.end;
+        }
+        bytes.truncate(at);
+        // What was skipped stays as a gap, unless that would waste more than it holds.
+        if skipped > at - base - skipped {
+            bytes.drain(base..base + skipped);
+            offsets[count..].iter_mut().for_each(|offset| *offset -= skipped as u64);
+        }
+        Ok(())
+    }
+}
+
+/// How many of `0..count` pass `test`, which they do up to some point.
+fn partition_point(count: usize, test: impl Fn(usize) -> bool) -> usize {
+    let (mut low, mut high) = (0, count);
+    while low < high {
+        let middle = low.midpoint(high);
+        if test(middle) { low = middle + 1 } else { high = middle }
+    }
+    low
+}

@@ -1,0 +1,21 @@
+//! The parallel external merge sort.
+//!
+//! Each worker fills an arena with records ([`record`]), orders it ([`order`]) and stores it as a run ([`run`]), in
+//! memory while the store has room and else in a spill file. A run keeps the first key of each of its blocks. These
+//! keys cut the whole order into windows, each of which any worker can load and order by itself ([`merge`]).
+
+mod batch;
+pub(crate) mod key;
+mod merge;
+mod order;
+mod record;
+mod run;
+mod sorter;
+mod values;
+
+pub(crate) use batch::{Batch, Batching};
+pub(crate) use merge::{Buffers, Sorted};
+pub(crate) use order::order_in_lists;
+pub(crate) use record::{put_position, take_position};
+pub(crate) use sorter::{Sorter, Writer};
+pub(crate) use values::GroupedValues;

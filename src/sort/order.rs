@@ -1,0 +1,292 @@
+//! Orders the records of one buffer, stably.
+//!
+//! An entry is 64 bits: the record's offset, under as much of its key as fits. Bits in which no two keys differ are
+//! left out, so the long shared start of `ENSG00000…` and the upper half of each digit cost nothing. Entries are
+//! radix sorted, and those that tie are given the next bits of their keys and sorted again.
+
+use super::record::{self, Record};
+use crate::data::Texts;
+use crate::data::bytes::{equal, first_bytes, prefetch, word};
+
+/// How many words of the keys one round looks at, at most.
+const WORDS: usize = 4;
+/// Up to this many entries are ordered by comparing their keys.
+const FEW: usize = 6;
+const RADIX_BITS: u32 = 11;
+
+/// Sorts `entries`, which are the rising offsets of records in `bytes` and are offsets again afterwards.
+/// `longest` bounds the keys' lengths. Tails count only `with_tails`.
+pub(super) fn sort(bytes: &[u8], entries: &mut [u64], scratch: &mut Vec<u64>, longest: usize, with_tails: bool) {
+    let offset_bits = (bytes.len() | 1).ilog2() + 1;
+    let keys = Keys { bytes, with_tails, offset_bits, offset_mask: (1 << offset_bits) - 1 };
+    let mut pending = vec![(0..entries.len(), 0)];
+    while let Some((range, depth)) = pending.pop() {
+        let part = &mut entries[range.clone()];
+        let round = match longest.saturating_sub(depth) {
+            ..=8 => keys.pack::<1>(part, depth),
+            ..=16 => keys.pack::<2>(part, depth),
+            _ => keys.pack::<WORDS>(part, depth),
+        };
+        sort_numbers(part, scratch, offset_bits, round.bits);
+        let Some(depth) = round.next_depth else { continue };
+        let mut start = 0;
+        while start + 1 < part.len() {
+            let ties = part[start..].iter().take_while(|&&entry| (entry ^ part[start]) >> offset_bits == 0).count();
+            match ties {
+                1 => {}
+                ..=FEW => {
+                    for ahead in part.iter().skip(start + ties).take(8) {
+                        prefetch(bytes, (ahead & keys.offset_mask) as usize);
+                    }
+                    part[start..start + ties].sort_by_key(|&entry| keys.rest(entry, depth));
+                }
+                _ => pending.push((range.start + start..range.start + start + ties, depth)),
+            }
+            start += ties;
+        }
+    }
+    entries.iter_mut().for_each(|entry| *entry &= keys.offset_mask);
+}
+
+struct Keys<'a> {
+    bytes: &'a [u8],
+    with_tails: bool,
+    offset_bits: u32,
+    offset_mask: u64,
+}
+
+struct Round {
+    /// How many bits of key the entries hold.
+    bits: u32,
+    /// The byte of the keys at which ties go on, unless they are settled.
+    next_depth: Option<usize>,
+}
+
+impl Keys<'_> {
+    #[inline(always)]
+    fn bounds(&self, entry: u64, depth: usize) -> (usize, usize) {
+        let record = Record::at(self.bytes, (entry & self.offset_mask) as usize);
+        let end = if self.with_tails { record.payload } else { record.tail };
+        ((record.key + depth).min(end), end)
+    }
+
+    #[inline(always)]
+    fn rest(&self, entry: u64, depth: usize) -> &[u8] {
+        let (start, end) = self.bounds(entry, depth);
+        &self.bytes[start..end]
+    }
+
+    /// A key's words from `depth`, first byte lowest and padded with zeros, and how many bytes it has left.
+    #[inline(always)]
+    fn words<const N: usize>(&self, entry: u64, depth: usize) -> ([u64; N], usize) {
+        static MASKS: [[u8; 8 * WORDS]; 2] = [[0xFF; 8 * WORDS], [0; 8 * WORDS]];
+        let (start, end) = self.bounds(entry, depth);
+        let length = end - start;
+        let Some(bytes) = self.bytes.get(start..start + 8 * N) else {
+            let word =
+                |index: usize| word(self.bytes, start + 8 * index) & first_bytes(length.saturating_sub(8 * index));
+            return (std::array::from_fn(word), length);
+        };
+        let masks = &MASKS.as_flattened()[8 * WORDS - length.min(8 * WORDS)..][..8 * N];
+        let (bytes, masks) = (bytes.as_chunks().0, masks.as_chunks().0);
+        (std::array::from_fn(|index| u64::from_le_bytes(bytes[index]) & u64::from_le_bytes(masks[index])), length)
+    }
+
+    #[inline(always)]
+    fn look_ahead(&self, entries: &[u64], index: usize, depth: usize) {
+        if let Some(entry) = entries.get(index + 16) {
+            prefetch(self.bytes, (entry & self.offset_mask) as usize + depth);
+        }
+    }
+
+    /// Puts the next bits of their keys into `entries`.
+    fn pack<const N: usize>(&self, entries: &mut [u64], depth: usize) -> Round {
+        let Some(&first) = entries.first() else { return Round { bits: 0, next_depth: None } };
+        let (first, mut longest) = self.words::<N>(first, depth);
+        let mut varying = [0; N];
+        for (index, &entry) in entries.iter().enumerate() {
+            self.look_ahead(entries, index, depth);
+            let (words, length) = self.words::<N>(entry, depth);
+            (0..N).for_each(|word| varying[word] |= words[word] ^ first[word]);
+            longest = longest.max(length);
+        }
+        let mut masks = varying.map(u64::swap_bytes);
+        let (mut room, mut settled) = (64 - self.offset_bits, 8 * N);
+        for (index, mask) in masks.iter_mut().enumerate() {
+            while mask.count_ones() > room {
+                settled = settled.min(8 * index + 7 - mask.trailing_zeros() as usize / 8);
+                *mask &= *mask - 1;
+            }
+            room -= mask.count_ones();
+        }
+        #[cfg(target_arch = "x86_64")]
+        if has_fast_pext() {
+            // SAFETY: the CPU has BMI2.
+            unsafe { self.extract_bmi2(entries, depth, masks) };
+        } else {
+            self.extract(entries, depth, masks, extract_bits);
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        self.extract(entries, depth, masks, extract_bits);
+        Round { bits: 64 - self.offset_bits - room, next_depth: (longest > settled).then_some(depth + settled) }
+    }
+
+    #[inline(always)]
+    fn extract<const N: usize>(
+        &self,
+        entries: &mut [u64],
+        depth: usize,
+        masks: [u64; N],
+        bits_of: impl Fn(u64, u64) -> u64,
+    ) {
+        let widths = masks.map(u64::count_ones);
+        for index in 0..entries.len() {
+            self.look_ahead(entries, index, depth);
+            let (words, _) = self.words::<N>(entries[index], depth);
+            let key = (0..N).fold(0, |key, word| key << widths[word] | bits_of(words[word].swap_bytes(), masks[word]));
+            entries[index] = key << self.offset_bits | entries[index] & self.offset_mask;
+        }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "bmi2")]
+    fn extract_bmi2<const N: usize>(&self, entries: &mut [u64], depth: usize, masks: [u64; N]) {
+        self.extract(entries, depth, masks, |word, mask| std::arch::x86_64::_pext_u64(word, mask));
+    }
+}
+
+/// AMD's CPUs, which alone have SSE4a, took hundreds of cycles for it until those that also have VAES.
+#[cfg(target_arch = "x86_64")]
+fn has_fast_pext() -> bool {
+    is_x86_feature_detected!("bmi2") && (!is_x86_feature_detected!("sse4a") || is_x86_feature_detected!("vaes"))
+}
+
+/// The bits of `word` that `mask` has, side by side, taken a run at a time.
+#[inline(always)]
+fn extract_bits(word: u64, mut mask: u64) -> u64 {
+    let (mut bits, mut count) = (0, 0);
+    while mask != 0 {
+        let (low, rest) = (mask.trailing_zeros(), mask & mask.wrapping_add(mask & mask.wrapping_neg()));
+        bits |= (word & (mask ^ rest)) >> low << count;
+        count += (!(mask >> low)).trailing_zeros();
+        mask = rest;
+    }
+    bits
+}
+
+/// Sorts numbers that have `bits` bits above their lowest `low`, in which they already rise.
+fn sort_numbers(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, bits: u32) {
+    if numbers.is_sorted() {
+        return;
+    }
+    if numbers.len() < 256 {
+        return numbers.sort_unstable();
+    }
+    // A few more bits than the count has leave few ties, and those are settled by comparing.
+    let count_bits = numbers.len().ilog2();
+    let passes = bits.min(count_bits + 4).div_ceil(RADIX_BITS.min(count_bits));
+    let width = bits.div_ceil(passes).min(RADIX_BITS.min(count_bits));
+    let lowest = low + bits.saturating_sub(passes * width);
+    if scratch.len() < numbers.len() {
+        scratch.resize(numbers.len(), 0);
+    }
+    let length = numbers.len();
+    let (mut from, mut to) = (&mut *numbers, &mut scratch[..length]);
+    for pass in 0..passes {
+        let digit =
+            |number: u64| (number >> (lowest + pass * width)) as usize & ((1 << width) - 1) & ((1 << RADIX_BITS) - 1);
+        let (mut places, mut total) = ([0u32; 1 << RADIX_BITS], 0);
+        from.iter().for_each(|&number| places[digit(number)] += 1);
+        places[..1 << width].iter_mut().for_each(|place| (*place, total) = (total, total + *place));
+        for &number in from.iter() {
+            let place = &mut places[digit(number)];
+            to[*place as usize] = number;
+            *place += 1;
+        }
+        std::mem::swap(&mut from, &mut to);
+    }
+    if passes % 2 == 1 {
+        to.copy_from_slice(from);
+    }
+    if lowest > low {
+        settle_ties(numbers, scratch, low, lowest);
+    }
+}
+
+/// Finishes numbers that are in order by their bits from `lowest` up.
+fn settle_ties(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, lowest: u32) {
+    let mut at = 1;
+    while at < numbers.len() {
+        if numbers[at - 1] > numbers[at] {
+            let is_tied = |number: &&u64| (**number ^ numbers[at]) >> lowest == 0;
+            let start = at - numbers[..at].iter().rev().take_while(is_tied).count();
+            let end = at + numbers[at..].iter().take_while(is_tied).count();
+            sort_numbers(&mut numbers[start..end], scratch, low, lowest - low);
+            at = end;
+        }
+        at += 1;
+    }
+}
+
+/// The order of a frame's rows by owner and then by key, and where in it each run of equal pairs starts and the last ends.
+pub(crate) fn order_in_lists(owners: &[u64], keys: &Texts) -> (Vec<u32>, Vec<u32>) {
+    let (mut bytes, mut entries) =
+        (Vec::with_capacity(keys.size() + 11 * keys.len() + 128), Vec::with_capacity(keys.len()));
+    for ((&owner, key), row) in owners.iter().zip(keys.ranges.iter()).zip(0u32..) {
+        entries.push(bytes.len() as u64);
+        let key = |out: &mut Vec<u8>| {
+            out.extend_from_slice(&(owner as u32).to_be_bytes());
+            key.append_to(&keys.bytes, out);
+        };
+        record::write(&mut bytes, key, |_| {}, |out| out.extend_from_slice(&row.to_le_bytes()));
+    }
+    let longest = 4 + keys.ranges.iter().map(|key| key.length()).max().unwrap_or(0);
+    sort(&bytes, &mut entries, &mut Vec::new(), longest, false);
+    let (mut rows, mut starts, mut before) = (Vec::with_capacity(entries.len()), Vec::new(), None);
+    for record in entries.iter().map(|&entry| Record::at(&bytes, entry as usize)) {
+        if !before.replace(record).is_some_and(|before| same_key(&bytes, before, record)) {
+            starts.push(rows.len() as u32);
+        }
+        rows.push(word(&bytes, record.payload) as u32);
+    }
+    starts.push(rows.len() as u32);
+    (rows, starts)
+}
+
+#[inline(always)]
+pub(super) fn same_key(bytes: &[u8], left: Record, right: Record) -> bool {
+    // No key is the start of another, so one length is enough.
+    left.tail - left.key == right.tail - right.key && equal(bytes, left.key, bytes, right.key, left.tail - left.key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_order_is_that_of_a_stable_sort() {
+        let mut random = fastrand::Rng::with_seed(6);
+        for _ in 0..150 {
+            let (shared, longest, letters) = (random.usize(..70), random.usize(1..300), random.u8(2..255));
+            let mut key = || {
+                let length = random.usize(..longest);
+                [vec![7; shared], (0..length).map(|_| 1 + random.u8(..letters) / 2).collect(), vec![0]].concat()
+            };
+            let keys: Vec<Vec<u8>> = (0..[3, 40, 2000][longest % 3]).map(|_| key()).collect();
+            let texts: Texts = keys.iter().map(|key| Some(key.as_slice())).collect();
+            let mut wanted: Vec<u32> = (0..keys.len() as u32).collect();
+            wanted.sort_by_key(|&row| &keys[row as usize]);
+            assert_eq!(order_in_lists(&vec![0; keys.len()], &texts).0, wanted);
+        }
+    }
+
+    #[test]
+    fn the_portable_extraction_takes_the_masked_bits() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..1000 {
+            let (word, mask) = (random.u64(..), random.u64(..) & random.u64(..));
+            let bits = (0..64).rev().filter(|bit| mask >> bit & 1 == 1);
+            assert_eq!(extract_bits(word, mask), bits.fold(0, |bits, bit| bits << 1 | word >> bit & 1));
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! A sorted run: records end to end, in memory or in a spill file, with an index of its blocks.
+
+use std::sync::Arc;
+
+use super::record::Record;
+use crate::data::bytes::{append, prefetch};
+use crate::error::{Error, Result};
+use crate::io::SpillFile;
+use crate::resources::{KIB, Reservation};
+
+/// A spilled run is written in pieces that stay in the cache.
+const WRITE_SIZE: usize = 256 * KIB;
+/// A block's key is cut to this, unless more is needed to tell it from the record before.
+const SHORT_KEY: usize = 64;
+/// What ordering a record takes beside its bytes.
+pub(super) const ENTRY_SIZE: usize = 16;
+
+pub(super) enum Storage {
+    Memory(Vec<u8>, Reservation),
+    /// With the run's offset in the file.
+    File(Arc<SpillFile>, u64),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    /// Offsets into the run, and into its keys.
+    end: u64,
+    key_end: u32,
+    /// How long the first record's key is without its tail.
+    pub group_length: u32,
+    pub records: u32,
+    checksum: u32,
+}
+
+pub(super) struct Run {
+    storage: Storage,
+    pub blocks: Vec<Block>,
+    /// For each block, a key above the records before it and no greater than its first.
+    keys: Vec<u8>,
+    /// The longest key with its tail.
+    pub longest: usize,
+    /// The size at which a block is ended. A record that is longer has a block to itself.
+    pub block_size: usize,
+}
+
+impl Run {
+    pub fn size(&self) -> u64 {
+        self.start(self.blocks.len())
+    }
+
+    pub fn start(&self, block: usize) -> u64 {
+        block.checked_sub(1).map_or(0, |before| self.blocks[before].end)
+    }
+
+    pub fn key(&self, block: usize) -> &[u8] {
+        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].key_end);
+        &self.keys[start as usize..self.blocks[block].key_end as usize]
+    }
+
+    /// Whether the block is one record whose whole key the index has.
+    pub fn is_known(&self, block: usize) -> bool {
+        self.blocks[block].records == 1 && self.key(block).len() < SHORT_KEY
+    }
+
+    /// The memory that a window needs for this block.
+    pub fn weight(&self, block: usize) -> usize {
+        (self.blocks[block].end - self.start(block)) as usize + self.blocks[block].records as usize * ENTRY_SIZE
+    }
+
+    pub fn index_size(&self) -> usize {
+        self.keys.len() + self.blocks.len() * (size_of::<Block>() + 8)
+    }
+
+    /// Appends the records of `blocks`.
+    pub fn read(&self, blocks: std::ops::Range<usize>, out: &mut Vec<u8>) -> Result<()> {
+        let (start, end) = (self.start(blocks.start), self.start(blocks.end));
+        let (file, offset) = match &self.storage {
+            Storage::Memory(bytes, _) => return Ok(out.extend_from_slice(&bytes[start as usize..end as usize])),
+            Storage::File(file, offset) => (file, offset),
+        };
+        let first = out.len();
+        file.read_into(offset + start, (end - start) as usize, out)?;
+        for block in blocks {
+            let bytes = &out[first..][(self.start(block) - start) as usize..(self.blocks[block].end - start) as usize];
+            if libdeflater::crc32(bytes) != self.blocks[block].checksum {
+                let error = Error::data(format!("a temporary file in {} was damaged", file.folder().display()));
+                return Err(error.hint("check that disk, or name another folder with --tmp"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Joins neighbouring blocks up to `block_size`, to make the index smaller.
+    pub fn coarsen(&mut self, block_size: usize) {
+        let (mut blocks, mut keys, mut start) = (Vec::<Block>::new(), Vec::new(), 0);
+        for (index, block) in self.blocks.iter().enumerate() {
+            match blocks.last_mut().filter(|_| block.end - start <= (block_size + block_size / 2) as u64) {
+                Some(open) => {
+                    let mut checksum = crc32fast::Hasher::new_with_initial(open.checksum);
+                    checksum.combine(&crc32fast::Hasher::new_with_initial_len(block.checksum, block.end - open.end));
+                    *open = Block {
+                        end: block.end,
+                        records: open.records + block.records,
+                        checksum: checksum.finalize(),
+                        ..*open
+                    };
+                }
+                None => {
+                    start = self.start(index);
+                    keys.extend_from_slice(self.key(index));
+                    blocks.push(Block { key_end: keys.len() as u32, ..*block });
+                }
+            }
+        }
+        blocks.shrink_to_fit();
+        (self.blocks, self.keys, self.block_size) = (blocks, keys, block_size);
+    }
+
+    pub fn into_file(self) -> Option<Arc<SpillFile>> {
+        if let Storage::File(file, _) = self.storage { Some(file) } else { None }
+    }
+
+    /// Gives the run's space back, though other runs keep its file open.
+    pub fn discard(self) {
+        if let Storage::File(file, offset) = &self.storage {
+            file.discard(*offset, self.size());
+        }
+    }
+}
+
+/// Writes one run, whose storage has room for all of it.
+pub(super) struct RunWriter {
+    run: Run,
+    /// What is not yet in the file, or the whole of a run in memory.
+    pending: Vec<u8>,
+    written: u64,
+    /// Where the open block starts in `pending`.
+    block_start: usize,
+    /// The key and tail of the last record before it.
+    last_key: Vec<u8>,
+}
+
+impl RunWriter {
+    pub fn new(mut storage: Storage, block_size: usize, longest: usize) -> RunWriter {
+        let pending = match &mut storage {
+            Storage::Memory(bytes, _) => std::mem::take(bytes),
+            Storage::File(..) => Vec::with_capacity(WRITE_SIZE + 2 * block_size),
+        };
+        let run = Run { storage, blocks: Vec::new(), keys: Vec::new(), longest, block_size };
+        RunWriter { run, pending, written: 0, block_start: 0, last_key: Vec::new() }
+    }
+
+    /// Appends the records at these offsets, which are in order.
+    pub fn write(&mut self, bytes: &[u8], mut offsets: &[u64]) -> Result<()> {
+        while let Some(&first) = offsets.first() {
+            let (limit, mut count) = (self.pending.len() + self.run.block_size, 0);
+            for (index, &offset) in offsets.iter().enumerate() {
+                if let Some(&ahead) = offsets.get(index + 24) {
+                    prefetch(bytes, ahead as usize);
+                    prefetch(bytes, ahead as usize + 64);
+                    prefetch(bytes, ahead as usize + 127);
+                }
+                let end = Record::at(bytes, offset as usize).end;
+                if count > 0 && self.pending.len() + (end - offset as usize) > limit {
+                    break;
+                }
+                append(&mut self.pending, bytes, offset as usize, end);
+                count += 1;
+            }
+            self.end_block(bytes, Record::at(bytes, first as usize), count)?;
+            self.last_key.clear();
+            self.last_key.extend_from_slice(Record::at(bytes, offsets[count - 1] as usize).sort_key(bytes));
+            offsets = &offsets[count..];
+        }
+        Ok(())
+    }
+
+    fn end_block(&mut self, bytes: &[u8], first: Record, records: usize) -> Result<()> {
+        let key = first.sort_key(bytes);
+        let shared = key.iter().zip(&self.last_key).take_while(|(own, last)| own == last).count();
+        self.run.keys.extend_from_slice(&key[..key.len().min(SHORT_KEY.max(shared + 1))]);
+        let is_spilled = matches!(self.run.storage, Storage::File(..));
+        self.run.blocks.push(Block {
+            end: self.written + self.pending.len() as u64,
+            key_end: self.run.keys.len() as u32,
+            group_length: (first.tail - first.key) as u32,
+            records: records as u32,
+            checksum: if is_spilled { libdeflater::crc32(&self.pending[self.block_start..]) } else { 0 },
+        });
+        // Whole pages spare the kernel from zeroing and rewriting part of one.
+        self.flush(WRITE_SIZE)?;
+        self.block_start = self.pending.len();
+        Ok(())
+    }
+
+    /// Writes what is pending up to the last multiple of `unit` in the file.
+    fn flush(&mut self, unit: usize) -> Result<()> {
+        let Storage::File(file, offset) = &self.run.storage else { return Ok(()) };
+        let start = offset + self.written;
+        let count = ((start + self.pending.len() as u64) / unit as u64 * unit as u64).saturating_sub(start) as usize;
+        if count > 0 {
+            file.write_at(&self.pending[..count], start)?;
+            self.pending.drain(..count);
+            self.written += count as u64;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Run> {
+        self.flush(1)?;
+        if let Storage::Memory(bytes, _) = &mut self.run.storage {
+            *bytes = self.pending;
+        }
+        self.run.blocks.shrink_to_fit();
+        self.run.keys.shrink_to_fit();
+        Ok(self.run)
+    }
+}
