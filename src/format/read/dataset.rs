@@ -230,7 +230,7 @@ impl Dataset {
         }
         let reopen = || Cursor::new(&self.locations, &self.settings, Some((self.family, Arc::clone(reader))));
         let cursor = self.pipe.clone().unwrap_or_else(reopen);
-        cursor.set_block_size(reader.block_size(resources.work));
+        cursor.set_block_size(reader.block_size(resources.work).min(resources.work / 2));
         Ok(Chunks::new(cursor))
     }
 
