@@ -11,7 +11,9 @@ use crate::lang::ast::BinaryOperator;
 pub(crate) struct Test(u8);
 
 impl Test {
+    pub const LESS: Test = Test(0b0001);
     pub const EQUAL: Test = Test(0b0010);
+    pub const AT_MOST: Test = Test(0b0011);
 
     pub fn of(operator: BinaryOperator) -> Option<Test> {
         Some(Test(match operator {

@@ -2,9 +2,14 @@
 
 pub(crate) mod aggregate;
 pub(crate) mod arithmetic;
+pub(crate) mod calendar;
 pub(crate) mod compare;
 pub(crate) mod convert;
+pub(crate) mod normal;
+pub(crate) mod rounding;
+pub(crate) mod rows;
 pub(crate) mod running;
+pub(crate) mod text;
 
 use crate::data::{Frame, Slot, quoted_name};
 use crate::error::{Error, Result, shown};

@@ -156,7 +156,8 @@ impl Builder<'_> {
         Ok(self.cleaned_as(leaf, Kind::Text).slot)
     }
 
-    fn number_leaf<'t>(&self, term: &'t Term) -> Result<&'t Leaf> {
+    /// The leaf of a term that may stand where a number is needed.
+    pub fn number_leaf<'t>(&self, term: &'t Term) -> Result<&'t Leaf> {
         let leaf = term.leaf("a number")?;
         if is_numeric(leaf) {
             return Ok(leaf);

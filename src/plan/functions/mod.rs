@@ -1,5 +1,13 @@
 //! The functions of expressions. Each is one entry in its family's table.
 
+mod arguments;
+mod conversion;
+mod list;
+mod number;
+mod regex;
+mod text;
+mod time;
+
 use std::ops::RangeInclusive;
 
 use super::aggregates;
@@ -17,7 +25,16 @@ pub(super) struct Function {
     pub compile: fn(&mut Builder, &Call) -> Result<Shape>,
 }
 
-const FAMILIES: &[&[Function]] = &[aggregates::FUNCTIONS, super::windows::FUNCTIONS];
+const FAMILIES: &[&[Function]] = &[
+    text::FUNCTIONS,
+    regex::FUNCTIONS,
+    number::FUNCTIONS,
+    conversion::FUNCTIONS,
+    time::FUNCTIONS,
+    list::FUNCTIONS,
+    aggregates::FUNCTIONS,
+    super::windows::FUNCTIONS,
+];
 
 impl Function {
     pub fn name(&self) -> &'static str {

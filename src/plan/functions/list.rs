@@ -1,0 +1,168 @@
+//! Functions of lists, and those that take a list or a text.
+
+use super::arguments::texts_in;
+use super::{Call, Function, text};
+use crate::data::{Frame, Kind, Leaf, List, MISSING_INT, Repr, Shape};
+use crate::error::{Error, Result};
+use crate::expr::rows::written;
+use crate::plan::builder::Builder;
+use crate::plan::coerce::Term;
+use crate::sort::key::Order;
+
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function { usage: "len(x)", compile: len },
+    Function { usage: "reverse(x)", compile: reverse },
+    Function { usage: "contains(x, wanted)", compile: contains },
+    Function {
+        usage: "map(list, lambda)",
+        compile: |builder, call| over_items(builder, call, |_, _, value| Ok(value.shape)),
+    },
+    Function { usage: "filter(list, lambda)", compile: filter },
+    Function { usage: "any(list, lambda?)", compile: |builder, call| quantified(builder, call, false) },
+    Function { usage: "all(list, lambda?)", compile: |builder, call| quantified(builder, call, true) },
+    Function { usage: "sort(list, lambda?)", compile: sort },
+    Function { usage: "flatten(list)", compile: flatten },
+    Function { usage: "range(from, before)", compile: range },
+    Function { usage: "join(list, separator)", compile: join },
+];
+
+/// The most numbers that `range` makes for one row, and for the rows of one batch, which are in memory together.
+const LONGEST_RANGE: i64 = 10_000_000;
+const MOST_IN_RANGES: usize = 50_000_000;
+
+/// Whether a function of a list or a text has a list. What is always missing counts as one, unless it is a table cell.
+fn is_list(term: &Term) -> bool {
+    term.shape.item().is_some()
+        || term.shape.leaf().is_some_and(|leaf| leaf.kind == Kind::Unknown && leaf.style().is_none())
+}
+
+fn len(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let term = call.term(builder, 0)?;
+    if !is_list(&term) {
+        return text::len(builder, &term);
+    }
+    let (list, _) = builder.as_list(&term)?;
+    let leaf = builder.result(Kind::Int, [], &[list], move |frame| {
+        Ok(frame.get(list).list().offsets.windows(2).map(|ends| i64::from(ends[1] - ends[0])).collect::<Vec<i64>>())
+    });
+    Ok(leaf.into())
+}
+
+fn reverse(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let term = call.term(builder, 0)?;
+    let Shape::List(list, item) = term.shape else { return text::reverse(builder, &term) };
+    let reversed = builder.compute(&[list], builder.slots.repr(list).clone(), move |frame| {
+        let lists = frame.get(list).list();
+        let backwards: Vec<u32> = lists.offsets.windows(2).flat_map(|ends| (ends[0]..ends[1]).rev()).collect();
+        Ok(List { items: lists.items.gather(&backwards).into(), ..lists })
+    });
+    Ok(Shape::List(reversed, item))
+}
+
+fn contains(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let terms = call.terms(builder)?;
+    if !is_list(&terms[0]) {
+        return text::contains(builder, &terms);
+    }
+    Ok(Leaf::computed(builder.list_contains(&terms[0], &terms[1])?, Kind::Bool).into())
+}
+
+/// The list of what `build` makes of each item and of the lambda's value for it, which without a lambda is the item.
+fn over_items(
+    builder: &mut Builder,
+    call: &Call,
+    build: impl FnOnce(&mut Builder, Shape, Term) -> Result<Shape>,
+) -> Result<Shape> {
+    let term = call.term(builder, 0)?;
+    let (list, item) = builder.as_list(&term)?;
+    builder.each(list, |builder| {
+        let value = if call.args.len() > 1 { call.lambda(builder, 1, &item)? } else { item.clone() };
+        build(builder, item.shape, value)
+    })
+}
+
+fn filter(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    over_items(builder, call, |builder, item, condition| {
+        let flag = builder.as_bool(&condition)?;
+        builder.filter(flag);
+        Ok(item)
+    })
+}
+
+/// All items meet a condition if there is not any that fails it.
+fn quantified(builder: &mut Builder, call: &Call, is_all: bool) -> Result<Shape> {
+    let negated = |builder: &mut Builder, flag| {
+        Leaf::computed(if is_all { builder.unless(flag) } else { flag }, Kind::Bool).into()
+    };
+    let flags = over_items(builder, call, |builder, _, condition| {
+        builder.as_bool(&condition).map(|flag| negated(builder, flag))
+    })?;
+    let found = builder.any_true(&flags);
+    Ok(negated(builder, found))
+}
+
+fn sort(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    over_items(builder, call, |builder, item, key| {
+        let key = builder.key_of(&[(key.shape, Order::default())], false)?;
+        builder.sort_by("sort", key, &[]);
+        Ok(item)
+    })
+}
+
+fn flatten(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    over_items(builder, call, |builder, item, term| match item {
+        Shape::List(list, inner) => Ok(builder.explode(list, &inner, false)),
+        Shape::Union(members) if members.iter().any(|member| member.item().is_some()) => Err(term.mismatch("a list")),
+        plain => Ok(plain),
+    })
+}
+
+fn range(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let [from, before] = call.terms(builder)?;
+    let (starts, ends, faults) = (builder.as_int(&from)?, builder.as_int(&before)?, builder.faults);
+    let item = builder.slots.add(Repr::Int);
+    let list = builder.compute(&[starts, ends], Repr::List(vec![item]), move |frame| {
+        let (mut offsets, mut numbers) = (Vec::with_capacity(frame.len() + 1), Vec::new());
+        offsets.push(0);
+        for (row, (&start, &end)) in frame.get(starts).ints().iter().zip(frame.get(ends).ints().iter()).enumerate() {
+            let count = if start == MISSING_INT { 0 } else { end.saturating_sub(start).max(0) };
+            if count > LONGEST_RANGE {
+                faults
+                    .raise(row, (), || format!("range({start}, {end}) is past the limit of {LONGEST_RANGE} numbers"))?;
+            } else if numbers.len() + count as usize > MOST_IN_RANGES {
+                // Which rows share a batch is chance, so not even `try` may turn this into a result.
+                let message =
+                    format!("the ranges of neighbouring rows are past the limit of {MOST_IN_RANGES} numbers together");
+                return Err(Error::data(message)
+                    .in_row(row)
+                    .hint("make them of bins, as in `range(start // 1000, end // 1000 + 1)`"));
+            } else {
+                numbers.extend(start..start + count);
+            }
+            offsets.push(numbers.len() as u32);
+        }
+        Ok(List::new(offsets, Frame::new(numbers.len()).with(item, numbers)))
+    });
+    Ok(Shape::List(list, Box::new(Leaf::computed(item, Kind::Int).into())))
+}
+
+/// A missing item keeps its place as an empty text, so that `join` undoes `split`.
+fn join(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let [term, separator] = call.terms(builder)?;
+    let ((list, item), separators) = (builder.as_list(&term)?, builder.as_text(&separator)?);
+    let slots =
+        builder.each(list, |builder| Ok(Leaf::computed(builder.as_spelling(&item)?, Kind::Text).into()))?.all_slots();
+    let (list, item) = (slots[0], slots[1]);
+    let leaf = builder.result(Kind::Text, [&term], &[list, item, separators], move |frame| {
+        let lists = frame.get(list).list();
+        let items = lists.items.get(item).texts();
+        written(&texts_in(frame, [separators]), |row, [separator], out| {
+            for (position, range) in items.ranges[lists.range(row)].iter().enumerate() {
+                out.extend_from_slice(if position > 0 { separator } else { &[] });
+                range.append_to(&items.bytes, out);
+            }
+            Ok(!lists.range(row).is_empty())
+        })
+    });
+    Ok(leaf.into())
+}
