@@ -6,5 +6,7 @@ mod write;
 
 pub(crate) use options::separator_byte;
 pub use options::{Format, ReadOptions, WriteOptions};
-pub(crate) use read::{Binding, Change, Dataset, InputStyle, ScanRequest, locations, resolve_type, schema_json};
+pub(crate) use read::{
+    Binding, Change, Dataset, InputStyle, JsonValues, ScanRequest, locations, resolve_type, schema_json,
+};
 pub(crate) use write::{Encoder, Encoding, ListPiece, encoder, write_json_values};

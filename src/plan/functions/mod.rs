@@ -2,6 +2,7 @@
 
 mod arguments;
 mod conversion;
+mod json;
 mod list;
 mod number;
 mod regex;
@@ -30,6 +31,7 @@ const FAMILIES: &[&[Function]] = &[
     regex::FUNCTIONS,
     number::FUNCTIONS,
     conversion::FUNCTIONS,
+    json::FUNCTIONS,
     time::FUNCTIONS,
     list::FUNCTIONS,
     aggregates::FUNCTIONS,

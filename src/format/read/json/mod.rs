@@ -6,6 +6,7 @@ mod infer;
 mod plan;
 mod tokens;
 mod tree;
+mod values;
 
 use std::sync::Arc;
 
@@ -23,6 +24,7 @@ use infer::{Counts, Inference, MOST_NESTED_FIELDS};
 use plan::Plan;
 use tokens::Tokens;
 use tree::{Node, Object};
+pub(crate) use values::JsonValues;
 
 #[derive(Clone)]
 struct JsonReader {
