@@ -5,10 +5,12 @@ pub(crate) mod arithmetic;
 pub(crate) mod calendar;
 pub(crate) mod compare;
 pub(crate) mod convert;
+pub(crate) mod lengths;
 pub(crate) mod normal;
 pub(crate) mod rounding;
 pub(crate) mod rows;
 pub(crate) mod running;
+pub(crate) mod split;
 pub(crate) mod text;
 
 use crate::data::{Frame, Slot, quoted_name};

@@ -256,7 +256,7 @@ impl Builder<'_> {
 
     /// The key by which `min` and `max` go, missing where the value is. A marker among parts is passed over.
     pub fn extreme_key(&mut self, term: &Term) -> Result<Slot> {
-        let Some(leaf) = term.shape.leaf().filter(|leaf| leaf.form == Form::Part) else {
+        let Some(leaf) = term.keyed_part().or(term.shape.leaf()).filter(|leaf| leaf.form == Form::Part) else {
             return self.key_unless_missing(&term.shape, Order::default());
         };
         let slot = leaf.slot;

@@ -49,6 +49,14 @@ impl Term {
     pub fn leaf(&self, wanted: &str) -> Result<&Leaf> {
         self.shape.leaf().ok_or_else(|| self.mismatch(wanted))
     }
+
+    /// The part of a key of `split … pairs`, whose other member is the `true` of a key that stood alone. Few keys are
+    /// written both ways, so this union may stand for a text, a number or a condition.
+    pub fn keyed_part(&self) -> Option<&Leaf> {
+        let Shape::Union(members) = &self.shape else { return None };
+        let [Shape::Leaf(part), Shape::Leaf(flag)] = &members[..] else { return None };
+        (part.form == Form::Part && flag.kind == Kind::Bool).then_some(part)
+    }
 }
 
 /// Whether a leaf may stand where text is needed.
@@ -149,6 +157,9 @@ impl Builder<'_> {
 
     /// The texts of a text, or of a table cell of any inferred kind.
     pub fn as_text(&mut self, term: &Term) -> Result<Slot> {
+        if term.keyed_part().is_some() {
+            return self.as_spelling(term);
+        }
         let leaf = term.leaf("text")?;
         if !is_textual(leaf) {
             return Err(term.mismatch("text").hint("`text(…)` converts it"));
@@ -158,7 +169,7 @@ impl Builder<'_> {
 
     /// The leaf of a term that may stand where a number is needed.
     pub fn number_leaf<'t>(&self, term: &'t Term) -> Result<&'t Leaf> {
-        let leaf = term.leaf("a number")?;
+        let leaf = term.keyed_part().map_or_else(|| term.leaf("a number"), Ok)?;
         if is_numeric(leaf) {
             return Ok(leaf);
         }
@@ -248,8 +259,12 @@ impl Builder<'_> {
 
     /// The bools of a condition. Whatever reads them takes a missing one as false.
     pub fn as_bool(&mut self, term: &Term) -> Result<Slot> {
+        if term.keyed_part().is_some() {
+            let spelled = self.spelled_key(term)?;
+            return self.as_bool(&spelled);
+        }
         let leaf = term.leaf("true or false")?;
-        if !matches!(leaf.kind, Kind::Bool | Kind::Unknown) {
+        if !matches!(leaf.kind, Kind::Bool | Kind::Unknown) && leaf.form != Form::Part {
             return Err(term
                 .mismatch("true or false")
                 .hint("compare it with something, or ask whether it `is present`"));

@@ -50,9 +50,9 @@ fn has_check(ops: &[Op]) -> bool {
     found
 }
 
-/// Operations on one frame in memory, pruned to what `result` needs.
-pub(super) fn for_evaluation(ops: Vec<Op>, result: Slot, slots: &Slots) -> Vec<Op> {
-    Pruner { slots, stores: Vec::new() }.ops(ops, &mut SlotSet::from_iter([result]))
+/// Operations on one frame in memory, pruned to what `results` need.
+pub(super) fn for_evaluation(ops: Vec<Op>, results: &[Slot], slots: &Slots) -> Vec<Op> {
+    Pruner { slots, stores: Vec::new() }.ops(ops, &mut results.iter().copied().collect())
 }
 
 /// Prunes every stream. A store keeps what any of its readers needs, and is emptied if it has none.

@@ -7,7 +7,7 @@ use super::builder::{Builder, Value};
 use super::coerce::Term;
 use super::paths::{self, Location};
 use super::windows::Partition;
-use crate::data::Shape;
+use crate::data::{Shape, Slot};
 use crate::error::{Error, Result};
 use crate::format::InputStyle;
 use crate::lang::ast::Path;
@@ -122,7 +122,6 @@ impl Scope {
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Field,
-    Items,
     Entity,
 }
 
@@ -153,17 +152,6 @@ impl<'b> Builder<'b> {
         self.descend(row, location, 0, Goal::Field, scope, change)
     }
 
-    /// Like [`Builder::update`], but enters the field too while it is a list. So `change` never sees one.
-    pub fn update_items(
-        &mut self,
-        row: &mut Shape,
-        location: &[usize],
-        scope: &Scope,
-        change: Change<'_, 'b>,
-    ) -> Result<()> {
-        self.descend(row, location, 0, Goal::Items, scope, change)
-    }
-
     /// Like [`Builder::update`], for the entity that the field is or holds. An empty `location` is the row.
     pub fn update_entity(
         &mut self,
@@ -173,6 +161,25 @@ impl<'b> Builder<'b> {
         change: Change<'_, 'b>,
     ) -> Result<()> {
         self.descend(row, location, 0, Goal::Entity, scope, change)
+    }
+
+    /// [`Builder::each`] for the row's list at `location`, with a scope in which paths through it mean the current item.
+    pub fn enter(
+        &mut self,
+        list: Slot,
+        item: &Shape,
+        location: &[usize],
+        scope: &Scope,
+        build: impl FnOnce(&mut Self, &Scope) -> Result<Shape>,
+    ) -> Result<Shape> {
+        self.each(list, |builder| {
+            let mut scope = scope.clone();
+            scope.elements.push((location.to_vec(), builder.value(item.clone())));
+            if let Aggregation::Window(outer) = &scope.aggregation {
+                scope.aggregation = builder.list_partition(outer);
+            }
+            build(builder, &scope)
+        })
     }
 
     fn descend(
@@ -186,15 +193,9 @@ impl<'b> Builder<'b> {
     ) -> Result<()> {
         match (&mut *shape, location.get(done)) {
             (Shape::List(list, item), next) if next.is_some() || goal != Goal::Field => {
-                let mut item = Shape::clone(item);
-                *shape = self.each(*list, |builder| {
-                    let mut scope = scope.clone();
-                    scope.elements.push((location[..done].to_vec(), builder.value(item.clone())));
-                    if let Aggregation::Window(outer) = &scope.aggregation {
-                        scope.aggregation = builder.list_partition(outer);
-                    }
-                    builder.descend(&mut item, location, done, goal, &scope, change)?;
-                    Ok(item)
+                *shape = self.enter(*list, item, &location[..done], scope, |builder, scope| {
+                    let mut item = Shape::clone(item);
+                    builder.descend(&mut item, location, done, goal, scope, change).map(|()| item)
                 })?;
                 Ok(())
             }

@@ -198,7 +198,7 @@ impl Builder<'_> {
             let term = builder.term(expr, &scope)?;
             builder.as_spelling(&term)
         })?;
-        let ops = super::liveness::for_evaluation(stream.ops, slot, &self.slots);
+        let ops = super::liveness::for_evaluation(stream.ops, &[slot], &self.slots);
         let frame = self.host.evaluate(&ops, Frame::new(rows)).map_err(|error| error.into_meta().at(expr.span))?;
         Ok(frame.get(slot).texts())
     }
