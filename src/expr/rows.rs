@@ -45,7 +45,7 @@ pub(crate) fn pieces<const N: usize>(
     columns: &[Texts; N],
     cut: impl Fn(usize, [&[u8]; N]) -> Option<std::ops::Range<usize>>,
 ) -> Texts {
-    let range = |(row, (values, &whole)): (usize, (Option<[&[u8]; N]>, &Range))| {
+    let range = |(row, (values, &whole)): (usize, (Option<_>, &Range))| {
         values.and_then(|values| cut(row, values)).map_or(Range::MISSING, |piece| piece_of(whole, piece))
     };
     columns[0].with_ranges(zipped(columns).zip(columns[0].ranges.iter()).enumerate().map(range).collect())

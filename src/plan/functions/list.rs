@@ -2,9 +2,10 @@
 
 use super::arguments::texts_in;
 use super::{Call, Function, text};
-use crate::data::{Frame, Kind, Leaf, List, MISSING_INT, Repr, Shape};
+use crate::data::{Column, Form, Frame, Kind, Leaf, List, MISSING_INT, Repr, Shape};
 use crate::error::{Error, Result};
 use crate::expr::rows::written;
+use crate::expr::split::{self, Separator};
 use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
 use crate::sort::key::Order;
@@ -23,6 +24,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function { usage: "sort(list, lambda?)", compile: sort },
     Function { usage: "flatten(list)", compile: flatten },
     Function { usage: "range(from, before)", compile: range },
+    Function { usage: "split(s, separator)", compile: split },
     Function { usage: "join(list, separator)", compile: join },
 ];
 
@@ -144,6 +146,26 @@ fn range(builder: &mut Builder, call: &Call) -> Result<Shape> {
         Ok(List::new(offsets, Frame::new(numbers.len()).with(item, numbers)))
     });
     Ok(Shape::List(list, Box::new(Leaf::computed(item, Kind::Int).into())))
+}
+
+fn split(builder: &mut Builder, call: &Call) -> Result<Shape> {
+    let terms = call.terms::<2>(builder)?;
+    let (slots, item) = (builder.as_texts(terms.each_ref())?, builder.slots.add(Repr::Text));
+    let list = builder.compute(&slots, Repr::List(vec![item]), move |frame| {
+        let [texts, separators] = texts_in(frame, slots);
+        let (bytes, mut done) = (&separators.bytes, 0);
+        // Neighbouring rows with one separator are split together, so with a constant that is all of them.
+        let runs = separators.ranges.chunk_by(|left, right| left == right || left.of(bytes) == right.of(bytes));
+        let lists = runs.map(|run| {
+            done += run.len();
+            let texts = texts.with_ranges(texts.ranges[done - run.len()..done].to_vec());
+            let split = |separator: &[u8]| split::split(&texts, &Separator::Text(separator.to_vec()), item).into();
+            run[0].of(bytes).map_or(Column::Missing(run.len()), split)
+        });
+        Ok(Column::concat(&lists.collect::<Vec<_>>().iter().collect::<Vec<_>>()))
+    });
+    let part = Leaf { slot: item, kind: Kind::Text, form: Form::Part, optional: true, tag: None };
+    Ok(Shape::List(list, Box::new(part.into())))
 }
 
 /// A missing item keeps its place as an empty text, so that `join` undoes `split`.
