@@ -31,8 +31,10 @@ pub struct Options {
     pub memory: Option<usize>,
     /// The most threads to use.
     pub threads: Option<usize>,
-    /// The folder for temporary files.
-    pub tmp: Option<PathBuf>,
+    /// The folders that temporary files are spread over.
+    pub tmp: Vec<PathBuf>,
+    /// Compress temporary files from the start, and not only once the disk proves slow or short of space.
+    pub compress_spill: bool,
     /// Is given each note once. Unset, notes go to standard error.
     pub on_note: Option<Arc<dyn Fn(&str) + Send + Sync>>,
     /// For tests: gives each worker this many bytes, and spills all that can be spilled.
@@ -73,14 +75,14 @@ impl Options {
         if self.threads.is_some_and(|threads| !(1..=MOST_THREADS).contains(&threads)) {
             return Err(Error::meta(format!("the number of threads is from 1 to {MOST_THREADS}")));
         }
-        if let Some(tmp) = self.tmp.as_ref().filter(|tmp| !tmp.is_dir()) {
+        if let Some(tmp) = self.tmp.iter().find(|tmp| !tmp.is_dir()) {
             return Err(Error::meta(format!("{} is no folder, so temporary files cannot go there", tmp.display())));
         }
         let Grant { threads, memory, tmp } = Grant::detect();
         Ok(Grant {
             threads: asked(&self.threads, threads),
             memory: asked(&self.memory, memory),
-            tmp: asked(&self.tmp, tmp),
+            tmp: asked(&self.tmp.first().cloned(), tmp),
         })
     }
 
@@ -88,7 +90,8 @@ impl Options {
         Limits {
             memory: grant.memory.value,
             threads: grant.threads.value,
-            tmp: grant.tmp.value.clone(),
+            tmp: if self.tmp.is_empty() { vec![grant.tmp.value.clone()] } else { self.tmp.clone() },
+            compresses_spill: self.compress_spill,
             forced_work: self.force_spill,
         }
     }

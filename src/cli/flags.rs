@@ -43,9 +43,12 @@ pub struct Flags {
     /// Use at most this many threads
     #[arg(long, value_name = "N", help_heading = RESOURCES)]
     threads: Option<usize>,
-    /// Put temporary files in this folder
+    /// Put temporary files in this folder; given several times, spread them
     #[arg(long, value_name = "DIR", help_heading = RESOURCES)]
-    tmp: Option<PathBuf>,
+    tmp: Vec<PathBuf>,
+    /// Compress temporary files from the start [default: once the disk proves slow or short of space]
+    #[arg(long, help_heading = RESOURCES)]
+    compress_spill: bool,
     /// For tests: give each worker this many bytes, and spill all that can be spilled
     #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
     force_spill: Option<usize>,
@@ -151,6 +154,7 @@ impl Flags {
             memory: self.memory,
             threads: self.threads,
             tmp: self.tmp.clone(),
+            compress_spill: self.compress_spill,
             on_note: None,
             force_spill: self.force_spill,
         }

@@ -19,16 +19,28 @@ use crate::io::Destination;
 use crate::lang::ast::Script;
 use crate::plan::op::Op;
 use crate::plan::{self, Host, Plan, Reliance, Settings};
-use crate::resources::Resources;
+use crate::resources::{Resources, Spill};
 
 /// What a run may use.
 #[derive(Debug, Clone)]
 pub(crate) struct Limits {
     pub memory: usize,
     pub threads: usize,
-    pub tmp: PathBuf,
+    /// Never empty.
+    pub tmp: Vec<PathBuf>,
+    pub compresses_spill: bool,
     /// For tests: each worker's share in bytes, with nothing kept in memory that could be spilled.
     pub forced_work: Option<usize>,
+}
+
+impl Limits {
+    /// `codecs` take memory once and for each worker. With `keeps_spare`, sorted runs leave most of the store free.
+    fn resources(&self, codecs: (usize, usize), keeps_spare: bool) -> Resources {
+        let mut resources = Resources::new(self.memory, self.threads, PathBuf::new(), codecs.0, codecs.1);
+        resources.spill = Spill::new(self.tmp.clone(), self.compresses_spill);
+        resources.spare = if keeps_spare { resources.store.free() * 2 / 3 } else { 0 };
+        resources.forcing(self.forced_work)
+    }
 }
 
 struct Input {
@@ -83,9 +95,7 @@ impl Host for Session<'_> {
 
 impl<'a> Session<'a> {
     pub fn new(script: &'a Script, settings: &'a Settings, limits: &'a Limits) -> Self {
-        let sampling = Arc::new(
-            Resources::new(limits.memory, limits.threads, limits.tmp.clone(), 0, 0).forcing(limits.forced_work),
-        );
+        let sampling = Arc::new(limits.resources((0, 0), false));
         Session {
             script,
             settings,
@@ -117,10 +127,7 @@ impl<'a> Session<'a> {
             }
             _ => keeps_spare |= matches!(op, Op::Join(_) | Op::Group(_) | Op::Aggregate(_) | Op::Each { .. }),
         });
-        let Limits { memory, threads, tmp, forced_work } = self.limits.clone();
-        let mut resources = Resources::new(memory, threads, tmp, decoder.0 + encoder.0, decoder.1 + encoder.1);
-        resources.spare = if keeps_spare { resources.store.free() * 2 / 3 } else { 0 };
-        Arc::new(resources.forcing(forced_work))
+        Arc::new(self.limits.resources((decoder.0 + encoder.0, decoder.1 + encoder.1), keeps_spare))
     }
 
     /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.

@@ -3,6 +3,7 @@
 mod allocation;
 mod grant;
 mod pool;
+mod spill;
 mod turns;
 
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ pub use allocation::tune_allocator;
 pub use grant::parse_size;
 pub(crate) use grant::{Chosen, Grant};
 pub(crate) use pool::{Pool, Reservation};
+pub(crate) use spill::Spill;
 pub(crate) use turns::Turns;
 
 pub(crate) const KIB: usize = 1 << 10;
@@ -33,7 +35,7 @@ pub(crate) struct Resources {
     /// The whole budget, for messages.
     pub memory: usize,
     pub threads: usize,
-    pub tmp: PathBuf,
+    pub spill: Spill,
     /// Each worker's bytes for the run that it is building, and again for the runs that it is merging.
     pub work: usize,
     /// The longest input record.
@@ -53,7 +55,8 @@ impl Resources {
         let shared = usable.saturating_sub(threads * (BATCHES + per_worker));
         let work = (shared / 2 / threads / 3).clamp(LEAST_WORK, MOST_WORK);
         let store = Pool::new(shared.saturating_sub(3 * work * threads));
-        Resources { memory, threads, tmp, work, record_limit: work, store, spare: 0, workers: OnceLock::new() }
+        let spill = Spill::new(vec![tmp], false);
+        Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, workers: OnceLock::new() }
     }
 
     /// For tests: the same but for a `work` that may be tiny, and with no room for anything that could be spilled.

@@ -1,12 +1,13 @@
 //! A sorted run: records end to end, in memory or in a spill file, with an index of its blocks.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::record::Record;
-use crate::data::bytes::{append, prefetch};
+use crate::data::bytes::{append, prefetch, take_array};
 use crate::error::{Error, Result};
 use crate::io::SpillFile;
-use crate::resources::{KIB, Reservation};
+use crate::resources::{KIB, Reservation, Spill};
 
 /// A spilled run is written in pieces that stay in the cache.
 const WRITE_SIZE: usize = 256 * KIB;
@@ -16,15 +17,28 @@ const SHORT_KEY: usize = 64;
 pub(super) const ENTRY_SIZE: usize = 16;
 
 pub(super) enum Storage {
-    Memory(Vec<u8>, Reservation),
-    /// With the run's offset in the file.
-    File(Arc<SpillFile>, u64),
+    Memory {
+        bytes: Vec<u8>,
+        _reservation: Reservation,
+    },
+    /// A compressed run is frames: the lengths of some records and of their LZ4 block, 32 bits each, and that block.
+    File {
+        file: Arc<SpillFile>,
+        offset: u64,
+        is_compressed: bool,
+    },
+}
+
+/// The most that records of `size` bytes take compressed. Any two blocks hold more than `block_size` together.
+pub(super) fn most_compressed(size: u64, block_size: usize) -> u64 {
+    size + size / 8 + (2 * size / block_size as u64 + 2) * 32
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Block {
-    /// Offsets into the run, and into its keys.
+    /// Offsets into the run's records, into its storage, and into its keys.
     end: u64,
+    stored_end: u64,
     key_end: u32,
     /// How long the first record's key is without its tail.
     pub group_length: u32,
@@ -71,21 +85,40 @@ impl Run {
         self.keys.len() + self.blocks.len() * (size_of::<Block>() + 8)
     }
 
+    fn stored_start(&self, block: usize) -> u64 {
+        block.checked_sub(1).map_or(0, |before| self.blocks[before].stored_end)
+    }
+
     /// Appends the records of `blocks`.
     pub fn read(&self, blocks: std::ops::Range<usize>, out: &mut Vec<u8>) -> Result<()> {
-        let (start, end) = (self.start(blocks.start), self.start(blocks.end));
-        let (file, offset) = match &self.storage {
-            Storage::Memory(bytes, _) => return Ok(out.extend_from_slice(&bytes[start as usize..end as usize])),
-            Storage::File(file, offset) => (file, offset),
-        };
-        let first = out.len();
-        file.read_into(offset + start, (end - start) as usize, out)?;
-        for block in blocks {
-            let bytes = &out[first..][(self.start(block) - start) as usize..(self.blocks[block].end - start) as usize];
-            if libdeflater::crc32(bytes) != self.blocks[block].checksum {
-                let error = Error::data(format!("a temporary file in {} was damaged", file.folder().display()));
-                return Err(error.hint("check that disk, or name another folder with --tmp"));
+        let start = self.stored_start(blocks.start);
+        let within = |block: usize| (self.stored_start(block) - start) as usize;
+        let (file, offset, is_compressed) = match &self.storage {
+            Storage::File { file, offset, is_compressed } => (file, offset + start, *is_compressed),
+            Storage::Memory { bytes, .. } => {
+                out.extend_from_slice(&bytes[start as usize..][..within(blocks.end)]);
+                return Ok(());
             }
+        };
+        let damaged = || {
+            let error = Error::data(format!("a temporary file in {} was damaged", file.folder().display()));
+            error.hint("check that disk, or name another folder with --tmp")
+        };
+        let mut frames = Vec::new();
+        let stored = if is_compressed { &mut frames } else { &mut *out };
+        let first = stored.len();
+        file.read_into(offset, within(blocks.end), stored)?;
+        let checksum = |block: usize| libdeflater::crc32(&stored[first..][within(block)..within(block + 1)]);
+        if blocks.into_iter().any(|block| checksum(block) != self.blocks[block].checksum) {
+            return Err(damaged());
+        }
+        let mut at = 0;
+        while at < frames.len() {
+            let [length, packed] = [(); 2].map(|()| u32::from_le_bytes(take_array(&frames, &mut at)) as usize);
+            let end = out.len();
+            out.resize(end + length, 0);
+            lz4_flex::block::decompress_into(&frames[at..at + packed], &mut out[end..]).map_err(|_| damaged())?;
+            at += packed;
         }
         Ok(())
     }
@@ -97,9 +130,13 @@ impl Run {
             match blocks.last_mut().filter(|_| block.end - start <= (block_size + block_size / 2) as u64) {
                 Some(open) => {
                     let mut checksum = crc32fast::Hasher::new_with_initial(open.checksum);
-                    checksum.combine(&crc32fast::Hasher::new_with_initial_len(block.checksum, block.end - open.end));
+                    checksum.combine(&crc32fast::Hasher::new_with_initial_len(
+                        block.checksum,
+                        block.stored_end - open.stored_end,
+                    ));
                     *open = Block {
                         end: block.end,
+                        stored_end: block.stored_end,
                         records: open.records + block.records,
                         checksum: checksum.finalize(),
                         ..*open
@@ -117,13 +154,13 @@ impl Run {
     }
 
     pub fn into_file(self) -> Option<Arc<SpillFile>> {
-        if let Storage::File(file, _) = self.storage { Some(file) } else { None }
+        if let Storage::File { file, .. } = self.storage { Some(file) } else { None }
     }
 
     /// Gives the run's space back, though other runs keep its file open.
     pub fn discard(self) {
-        if let Storage::File(file, offset) = &self.storage {
-            file.discard(*offset, self.size());
+        if let Storage::File { file, offset, .. } = &self.storage {
+            file.discard(*offset, self.stored_start(self.blocks.len()));
         }
     }
 }
@@ -134,6 +171,8 @@ pub(super) struct RunWriter {
     /// What is not yet in the file, or the whole of a run in memory.
     pending: Vec<u8>,
     written: u64,
+    write_time: Duration,
+    compressed: Vec<u8>,
     /// Where the open block starts in `pending`.
     block_start: usize,
     /// The key and tail of the last record before it.
@@ -143,11 +182,19 @@ pub(super) struct RunWriter {
 impl RunWriter {
     pub fn new(mut storage: Storage, block_size: usize, longest: usize) -> RunWriter {
         let pending = match &mut storage {
-            Storage::Memory(bytes, _) => std::mem::take(bytes),
-            Storage::File(..) => Vec::with_capacity(WRITE_SIZE + 2 * block_size),
+            Storage::Memory { bytes, .. } => std::mem::take(bytes),
+            Storage::File { .. } => Vec::with_capacity(WRITE_SIZE + 2 * block_size),
         };
         let run = Run { storage, blocks: Vec::new(), keys: Vec::new(), longest, block_size };
-        RunWriter { run, pending, written: 0, block_start: 0, last_key: Vec::new() }
+        RunWriter {
+            run,
+            pending,
+            written: 0,
+            write_time: Duration::ZERO,
+            compressed: Vec::new(),
+            block_start: 0,
+            last_key: Vec::new(),
+        }
     }
 
     /// Appends the records at these offsets, which are in order.
@@ -179,9 +226,19 @@ impl RunWriter {
         let key = first.sort_key(bytes);
         let shared = key.iter().zip(&self.last_key).take_while(|(own, last)| own == last).count();
         self.run.keys.extend_from_slice(&key[..key.len().min(SHORT_KEY.max(shared + 1))]);
-        let is_spilled = matches!(self.run.storage, Storage::File(..));
+        let is_spilled = matches!(self.run.storage, Storage::File { .. });
+        let length = self.pending.len() - self.block_start;
+        if let Storage::File { is_compressed: true, .. } = self.run.storage {
+            self.compressed.resize(self.compressed.len().max(lz4_flex::block::get_maximum_output_size(length)), 0);
+            let packed = lz4_flex::block::compress_into(&self.pending[self.block_start..], &mut self.compressed);
+            let packed = packed.map_err(|cause| Error::data(format!("cannot compress a temporary file: {cause}")))?;
+            self.pending.truncate(self.block_start);
+            self.pending.extend([length, packed].into_iter().flat_map(|length| (length as u32).to_le_bytes()));
+            self.pending.extend_from_slice(&self.compressed[..packed]);
+        }
         self.run.blocks.push(Block {
-            end: self.written + self.pending.len() as u64,
+            end: self.run.size() + length as u64,
+            stored_end: self.written + self.pending.len() as u64,
             key_end: self.run.keys.len() as u32,
             group_length: (first.tail - first.key) as u32,
             records: records as u32,
@@ -195,20 +252,23 @@ impl RunWriter {
 
     /// Writes what is pending up to the last multiple of `unit` in the file.
     fn flush(&mut self, unit: usize) -> Result<()> {
-        let Storage::File(file, offset) = &self.run.storage else { return Ok(()) };
+        let Storage::File { file, offset, .. } = &self.run.storage else { return Ok(()) };
         let start = offset + self.written;
         let count = ((start + self.pending.len() as u64) / unit as u64 * unit as u64).saturating_sub(start) as usize;
         if count > 0 {
+            let began = Instant::now();
             file.write_at(&self.pending[..count], start)?;
+            self.write_time += began.elapsed();
             self.pending.drain(..count);
             self.written += count as u64;
         }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<Run> {
+    pub fn finish(mut self, spill: &Spill) -> Result<Run> {
         self.flush(1)?;
-        if let Storage::Memory(bytes, _) = &mut self.run.storage {
+        spill.has_written(self.written, self.write_time);
+        if let Storage::Memory { bytes, .. } = &mut self.run.storage {
             *bytes = self.pending;
         }
         self.run.blocks.shrink_to_fit();

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::merge::{self, Buffers, Sorted};
 use super::order;
 use super::record::{self, Record};
-use super::run::{ENTRY_SIZE, Run, RunWriter, Storage};
+use super::run::{ENTRY_SIZE, Run, RunWriter, Storage, most_compressed};
 use crate::error::{Error, Result};
 use crate::io::SpillFile;
 use crate::resources::{KIB, MIB, Resources, large_buffer};
@@ -26,12 +26,11 @@ pub(crate) struct Sorter {
     /// Only this many records, the first in order, are wanted.
     limit: Option<usize>,
     state: Mutex<State>,
-    writers: AtomicUsize,
 }
 
 struct State {
     runs: Vec<Run>,
-    files: [Option<Arc<SpillFile>>; MOST_FILES],
+    files: Vec<Option<Arc<SpillFile>>>,
     block_size: usize,
     index_size: usize,
     /// The index's size when it was last made smaller.
@@ -41,9 +40,10 @@ struct State {
 impl Sorter {
     pub fn new(resources: &Arc<Resources>, limit: Option<u64>) -> Sorter {
         let block_size = (resources.work / 256).min(16 * KIB);
-        let state = State { runs: Vec::new(), files: Default::default(), block_size, index_size: 0, coarsened_size: 0 };
+        let files = vec![None; MOST_FILES.next_multiple_of(resources.spill.folder_count())];
+        let state = State { runs: Vec::new(), files, block_size, index_size: 0, coarsened_size: 0 };
         let limit = limit.and_then(|limit| usize::try_from(limit).ok());
-        Sorter { resources: Arc::clone(resources), limit, state: Mutex::new(state), writers: AtomicUsize::new(0) }
+        Sorter { resources: Arc::clone(resources), limit, state: Mutex::new(state) }
     }
 
     pub fn resources(&self) -> &Arc<Resources> {
@@ -54,7 +54,6 @@ impl Sorter {
     pub fn writer(&self, are_tails_rising: bool) -> Writer<'_> {
         Writer {
             sorter: self,
-            lane: self.writers.fetch_add(1, Relaxed) % MOST_FILES,
             with_tails: !are_tails_rising,
             arena: Vec::new(),
             entries: Vec::new(),
@@ -72,20 +71,28 @@ impl Sorter {
         (state.runs.iter().map(Run::size).sum(), records)
     }
 
-    fn run_writer(&self, size: u64, lane: usize, longest: usize) -> Result<RunWriter> {
+    fn run_writer(&self, size: u64, longest: usize) -> Result<RunWriter> {
         let mut state = self.state.lock();
+        let block_size = state.block_size;
         // The padding lets the last record be copied at a fixed width.
         let storage = match self.resources.store.reserve(size as usize + 128, self.resources.spare) {
-            Some(reservation) => Storage::Memory(large_buffer(size as usize + 128), reservation),
+            Some(reservation) => {
+                Storage::Memory { bytes: large_buffer(size as usize + 128), _reservation: reservation }
+            }
             None => {
-                let file = match &mut state.files[lane] {
+                // Runs that are written at the same time go to different files, and the files to different folders.
+                state.files.rotate_left(1);
+                let file = match &mut state.files[0] {
                     Some(file) => file,
-                    empty => empty.insert(Arc::new(SpillFile::create(&self.resources.tmp)?)),
+                    empty => empty.insert(Arc::new(SpillFile::create(self.resources.spill.folder())?)),
                 };
-                Storage::File(Arc::clone(file), file.reserve(size))
+                let is_compressed = self.resources.spill.compresses(file.folder());
+                // What compression does not fill stays a hole in the file.
+                let offset = file.reserve(if is_compressed { most_compressed(size, block_size) } else { size });
+                Storage::File { file: Arc::clone(file), offset, is_compressed }
             }
         };
-        Ok(RunWriter::new(storage, state.block_size, longest))
+        Ok(RunWriter::new(storage, block_size, longest))
     }
 
     fn add(&self, run: Run) {
@@ -116,11 +123,11 @@ impl Sorter {
                 (0..merges).map(|_| Mutex::new(Ok(rest.by_ref().take(fan_in).collect::<Vec<Run>>()))).collect();
             let next = AtomicUsize::new(0);
             let work = || {
-                let (lane, mut buffers) = (self.writers.fetch_add(1, Relaxed) % MOST_FILES, Buffers::default());
+                let mut buffers = Buffers::default();
                 while let Some(group) = groups.get(next.fetch_add(1, Relaxed)) {
                     let mut group = group.lock();
                     *group = std::mem::replace(&mut *group, Err(Error::cancelled()))
-                        .and_then(|runs| self.merge(runs, lane, &mut buffers));
+                        .and_then(|runs| self.merge(runs, &mut buffers));
                 }
             };
             if is_shared {
@@ -135,22 +142,21 @@ impl Sorter {
         Ok(Sorted::new(runs, &self.resources))
     }
 
-    fn merge(&self, runs: Vec<Run>, lane: usize, buffers: &mut Buffers) -> Result<Vec<Run>> {
+    fn merge(&self, runs: Vec<Run>, buffers: &mut Buffers) -> Result<Vec<Run>> {
         if runs.len() < 2 {
             return Ok(runs);
         }
         let sorted = Sorted::new(runs, &self.resources);
-        let mut writer = self.run_writer(sorted.size(), lane, sorted.longest())?;
+        let mut writer = self.run_writer(sorted.size(), sorted.longest())?;
         sorted.for_each_window(buffers, |bytes, offsets| writer.write(bytes, offsets))?;
         sorted.discard();
-        Ok(vec![writer.finish()?])
+        Ok(vec![writer.finish(&self.resources.spill)?])
     }
 }
 
 /// One worker's way into a sorter. What is pushed counts once it has been flushed.
 pub(crate) struct Writer<'a> {
     sorter: &'a Sorter,
-    lane: usize,
     with_tails: bool,
     arena: Vec<u8>,
     entries: Vec<u64>,
@@ -247,9 +253,9 @@ impl Writer<'_> {
             let size = |&entry: &u64| Record::at(&self.arena, entry as usize).end as u64 - entry;
             let size =
                 if self.sorter.limit.is_some() { self.entries.iter().map(size).sum() } else { self.arena.len() as u64 };
-            let mut run = self.sorter.run_writer(size, self.lane, self.longest)?;
+            let mut run = self.sorter.run_writer(size, self.longest)?;
             run.write(&self.arena, &self.entries)?;
-            self.sorter.add(run.finish()?);
+            self.sorter.add(run.finish(&self.sorter.resources.spill)?);
         }
         self.arena.clear();
         self.entries.clear();

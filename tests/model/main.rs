@@ -12,7 +12,7 @@ const COLUMNS: &[&str] = &["id", "k", "n", "x", "c", "t"];
 const SETTINGS: [&[&str]; 4] = [
     &["--threads", "1", "left.csv"],
     &["--threads", "3", "--force-spill", "2K", "left.csv"],
-    &["--threads", "1", "--force-spill", "8K", "left.csv"],
+    &["--threads", "1", "--force-spill", "8K", "--compress-spill", "--tmp", ".", "--tmp", "..", "left.csv"],
     &["--threads", "7", "--force-spill", "32K"],
 ];
 

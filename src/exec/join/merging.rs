@@ -58,7 +58,7 @@ impl OpenKey {
             bytes.shrink_to_fit();
             Ok(Arc::new(bytes))
         } else {
-            let file = self.file.take().map_or_else(|| SpillFile::create(&resources.tmp), Ok)?;
+            let file = self.file.take().map_or_else(|| SpillFile::create(resources.spill.folder()), Ok)?;
             Err((self.file.insert(file).append(&bytes)?, bytes.len()))
         };
         self.blocks.push(Block { packed, flags: Right::flags(join, rows.len()), extent });
