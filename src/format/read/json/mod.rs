@@ -222,7 +222,12 @@ impl JsonDecoder {
         path.extend(misfit.key.as_deref());
         let field = dotted(&path);
         if self.plan.steps[misfit.step].is_declared {
-            let problem = if misfit.key.is_some() { "is not a declared field" } else { "is declared otherwise" };
+            let problem = match self.reader.root.follow(&path) {
+                Some((length, node)) if misfit.key.is_none() => {
+                    format!("{} is declared {}", dotted(&path[..length]), node.to_type(false))
+                }
+                _ => "is not a declared field".to_owned(),
+            };
             return Error::data(format!("{place}: {field} holds {found}, but {problem}"))
                 .hint("widen the type that --types or --schema gives");
         }
@@ -233,13 +238,10 @@ impl JsonDecoder {
         let problem =
             if misfit.key.is_some() { "no earlier row had that key" } else { "no earlier value was of that kind" };
         let error = Error::signalling(Signal::Contradiction, format!("{place}: {field} holds {found}, and {problem}"));
-        // The path ends early where the field has turned out to have keys that are data.
-        let nodes = path.iter().scan(Some(&wider.root), |object, name| {
-            let node = object.take()?.field(name)?;
-            *object = node.inner();
-            Some(node)
-        });
-        nodes.last().iter().fold(error, |error, node| error.hint(types_hint(&path, &node.to_type(false))))
+        match wider.root.follow(&path) {
+            Some((length, node)) => error.hint(types_hint(&path[..length], &node.to_type(false))),
+            None => error,
+        }
     }
 }
 

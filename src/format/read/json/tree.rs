@@ -78,6 +78,14 @@ impl Object {
         self.keys.find(name.as_bytes(), 0).map(|number| &self.fields[number].1)
     }
 
+    /// The last node along `path`, and how many names lead to it. The tree ends where a type is fixed.
+    pub fn follow(&self, path: &[&str]) -> Option<(usize, &Node)> {
+        let (name, rest) = path.split_first()?;
+        let node = self.field(name)?;
+        let deeper = node.inner().and_then(|inner| inner.follow(rest));
+        Some(deeper.map_or((1, node), |(length, last)| (length + 1, last)))
+    }
+
     fn types(&self, optional: bool) -> Vec<(String, Type)> {
         self.fields.iter().map(|(name, node)| (name.to_string(), node.to_type(optional))).collect()
     }
@@ -177,7 +185,7 @@ impl Node {
     }
 
     /// The fields that a path goes on through, inside any lists.
-    pub fn inner(&self) -> Option<&Object> {
+    fn inner(&self) -> Option<&Object> {
         self.object.as_deref().or_else(|| self.item.as_ref()?.inner())
     }
 

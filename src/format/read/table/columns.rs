@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 pub(super) struct Column {
     pub name: Arc<str>,
     pub declared: Option<Arc<Declaration>>,
-    /// Unused if the type is declared.
+    /// It does not decide a declared type.
     pub evidence: Evidence,
     /// The first cell that was no number.
     pub non_number: Option<Arc<[u8]>>,

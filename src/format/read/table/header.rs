@@ -22,6 +22,8 @@ pub(super) struct Header {
     pub length: usize,
     /// The guesses made, to be said if this header is used.
     pub notes: Vec<String>,
+    /// The first line that was skipped though it is no plain comment, as a message shows it.
+    pub title: Option<String>,
 }
 
 impl Header {
@@ -29,7 +31,7 @@ impl Header {
         let splitter = Splitter { dialect: Dialect::Lines, width: 1, is_ragged: false };
         let settings = Arc::clone(settings);
         let layout = Layout { splitter, has_empty_end: false, header: Vec::new(), order: None, settings };
-        Header { names: vec!["line".to_owned()], layout, length: 0, notes: Vec::new() }
+        Header { names: vec!["line".to_owned()], layout, length: 0, notes: Vec::new(), title: None }
     }
 
     pub fn read(window: &[u8], top: &Top, start: &Start, settings: &Arc<Settings>) -> Result<Header> {
@@ -52,10 +54,7 @@ impl Header {
         if let (Some(separator), None) = (separator, settings.separator) {
             notes.push(format!("cells are separated by {separator} (--sep says otherwise)"));
         }
-        if let Some(title) = top.title {
-            let title = shown(&window[title..line_end(window, title).0]);
-            notes.push(format!("skipped what stands above the header, from {title}"));
-        }
+        let title = top.title.map(|title| shown(&window[title..line_end(window, title).0]));
         let (mut names, mut header) = (vec![String::new(); width], Vec::new());
         if let Some(at) = top.header {
             let mut record = Record::new(width);
@@ -66,13 +65,13 @@ impl Header {
             header = decoded_line(&record, window, dialect);
             names = written_names(&record, window, top, &mut notes);
         }
-        let names = unique(names, top.header.is_some(), &mut notes);
-        if !settings.options.names.is_empty() {
-            notes.retain(|note| !note.starts_with(NAMED));
+        let (names, renamings) = unique(names, top.header.is_some());
+        if top.header.is_some() && settings.options.names.is_empty() {
+            notes.extend(renamings);
         }
         let splitter = Splitter { dialect, width, is_ragged: settings.options.ragged };
         let layout = Layout { splitter, has_empty_end, header, order: None, settings: Arc::clone(settings) };
-        Ok(Header { names, layout, length: top.body, notes })
+        Ok(Header { names, layout, length: top.body, notes, title })
     }
 
     /// Lines this file's columns up with `names`, if it has just those.
@@ -102,9 +101,6 @@ impl Header {
     }
 }
 
-/// How the notes about made-up names start.
-const NAMED: &str = "named ";
-
 fn written_names(record: &Record, window: &[u8], top: &Top, notes: &mut Vec<String>) -> Vec<String> {
     let mut names = Vec::with_capacity(top.width);
     if top.is_short && !top.has_empty_end {
@@ -128,8 +124,8 @@ fn written_names(record: &Record, window: &[u8], top: &Top, notes: &mut Vec<Stri
     names
 }
 
-/// Makes up a name for each column that has none, or has an earlier column's.
-fn unique(mut names: Vec<String>, has_header: bool, notes: &mut Vec<String>) -> Vec<String> {
+/// Makes up a name for each column that has none, or has an earlier column's, and gives the notes that say so.
+fn unique(mut names: Vec<String>, has_header: bool) -> (Vec<String>, Vec<String>) {
     let mut taken: HashSet<String> = names.iter().cloned().collect();
     let mut last_suffix: HashMap<String, usize> = HashMap::new();
     let (mut unnamed, mut repeated) = (Vec::new(), Vec::new());
@@ -154,14 +150,15 @@ fn unique(mut names: Vec<String>, has_header: bool, notes: &mut Vec<String>) -> 
         }
         *name = format!("{name}_{suffix}");
     }
+    let mut notes = Vec::new();
     for (indexes, reason) in [(unnamed, "has no name for it"), (repeated, "repeats its name")] {
-        let Some(&first) = indexes.first().filter(|_| has_header) else { continue };
+        let Some(&first) = indexes.first() else { continue };
         let more = if indexes.len() > 1 { format!(", and {} more likewise", indexes.len() - 1) } else { String::new() };
         notes.push(format!(
-            "{NAMED}column {} `{}`, since the header {reason}{more}",
+            "named column {} `{}`, since the header {reason}{more}",
             first + 1,
             names[first].escape_debug()
         ));
     }
-    names
+    (names, notes)
 }

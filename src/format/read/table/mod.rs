@@ -26,6 +26,7 @@ use layout::Layout;
 #[derive(Clone)]
 struct TableReader {
     settings: Arc<Settings>,
+    first_file: Arc<str>,
     /// Those of the first file, by which later files are lined up.
     dialect: Dialect,
     written_names: Arc<[String]>,
@@ -41,6 +42,7 @@ pub(super) fn open(start: &Start, settings: &Arc<Settings>) -> Result<Box<dyn Re
     let names = header.map(|header| header.names);
     Ok(Box::new(TableReader {
         settings: Arc::clone(settings),
+        first_file: start.name.into(),
         dialect,
         spelling: Spelling::new(settings, dialect.separator()),
         columns: columns::columns(names.as_deref(), dialect == Dialect::Lines, settings)?,
@@ -128,6 +130,13 @@ impl Reader for TableReader {
         };
         // The input's name makes one note of what hundreds of files have in common.
         header.notes.iter().for_each(|note| settings.notes.say(format!("{}: {note}", settings.name)));
+        match header.title {
+            Some(title) if *self.first_file == *start.name => {
+                settings.notes.say(format!("{}: skipped what stands above the header, from {title}", start.name))
+            }
+            Some(_) => settings.notes.say(format!("{}: skipped titles above later files' headers", settings.name)),
+            None => {}
+        }
         Ok(Some(Preamble { length: header.length, framing: Box::new(header.layout) }))
     }
 
@@ -135,7 +144,9 @@ impl Reader for TableReader {
         let layout: &Layout = chunk.framing()?;
         let table = layout.rows(chunk)?.table;
         let (mut columns, mut has_learned) = (std::mem::take(&mut self.columns), false);
-        for (index, column) in columns.iter_mut().enumerate().filter(|(_, column)| column.declared.is_none()) {
+        // A declared float is looked at too, for the decimal mark that an output inherits.
+        let is_open = |column: &Column| column.declared.is_none() || self.has_decimal_comma(column);
+        for (index, column) in columns.iter_mut().enumerate().filter(|(_, column)| is_open(column)) {
             let before = (column.evidence, column.non_number.is_some());
             self.observe(column, &table, layout.place_of(index));
             has_learned |= before != (column.evidence, column.non_number.is_some());
@@ -166,7 +177,7 @@ impl Reader for TableReader {
             separator,
             had_header: !options.no_header || !options.names.is_empty(),
             has_decimal_comma: self.settings.decimal_mark == Some(b',')
-                || self.columns.iter().any(|column| self.has_decimal_comma(column)),
+                || self.columns.iter().any(|column| column.evidence.has_decimal_comma()),
         }
     }
 

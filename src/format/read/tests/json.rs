@@ -117,11 +117,11 @@ fn declared_types_hold_for_json() {
     let opened = open(vec![file("t", rows)], &types("id:text,a.b:float,l.d:date")).unwrap();
     assert_eq!(opened.schema(), "{id: text, `a.b`: float, l: [{d: date}]}");
     assert_eq!(opened.rows()[0], "{id:1,a.b:1,l:[{d:2020-01-31}]}");
-    assert_mentions(&failure_with("t", rows, &types("id:int")), &["t line 1", "id", "\"x\"", "declared"]);
+    assert_mentions(&failure_with("t", rows, &types("id:int")), &["t line 1", "id", "\"x\"", "is declared int"]);
     assert_mentions(&failure_with("t", rows, &types("l.d:time")), &["l.d", "2020-01-31"]);
     assert_mentions(&failure_with("t", rows, &types("idd:int")), &["did you mean `id`"]);
     assert_eq!(
-        read_with("t", rows, &options(|o| o.missing = vec!["x".into(), "2".into()])).split(' ').last(),
+        read_with("t", rows, &options(|o| o.missing = vec!["x".into(), "2".into()])).rsplit(' ').next(),
         Some("{}")
     );
 }

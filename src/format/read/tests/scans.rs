@@ -146,6 +146,13 @@ fn files_are_stacked_by_name() {
 }
 
 #[test]
+fn many_files_make_few_notes() {
+    let plate = |number| file(&format!("p{number}"), format!("Plate {number} readings\nwell;od\nA1;1\n"));
+    let opened = open((0..50).map(plate).collect(), &ReadOptions::default()).unwrap();
+    assert_eq!((opened.rows().len(), opened.notes().lines().count()), (50, 3));
+}
+
+#[test]
 fn globs_match_in_natural_order() {
     let folder = tempfile::tempdir().unwrap();
     let path = |name: &str| folder.path().join(name);

@@ -202,6 +202,9 @@ fn decimal_commas_go_with_semicolons() {
     let style = opened.dataset.style();
     assert_eq!((style.format, style.separator, style.has_decimal_comma), (Format::Csv, b';', true));
     assert_mentions(&opened.notes(), &["decimal"]);
+    let inherits_commas =
+        |table| open(vec![file("t", table)], &types("a:float")).unwrap().dataset.style().has_decimal_comma;
+    assert_eq!(["a;b\n1,5;x\n", "a;b\n1.5;x\n"].map(inherits_commas), [true, false]);
     assert_eq!(open_file("t", "a\tb\n1,5\t2.5\n").schema(), "{a: text, b: float}");
     let commas = options(|o| o.decimal = Some(",".into()));
     assert_eq!(open(vec![file("t", "a\tb\n1,5\t2.5\n")], &commas).unwrap().schema(), "{a: float, b: text}");
