@@ -1,5 +1,6 @@
 //! The flags, as clap reads them and as the library takes them.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use gaul::{Format, Options, ReadOptions, WriteOptions, parse_size};
@@ -23,7 +24,7 @@ Exit status: 0 if nothing was lost, 1 for a data or I/O error, 2 for a mistake i
 pub struct Flags {
     /// The pipeline, unless -f gives it, and then files or globs. No file, or -, is standard input
     #[arg(value_name = "PIPELINE|FILE")]
-    pub arguments: Vec<PathBuf>,
+    pub arguments: Vec<OsString>,
     /// Read the pipeline from a file
     #[arg(short = 'f', long = "file", value_name = "SCRIPT")]
     pub script: Option<PathBuf>,
@@ -141,7 +142,7 @@ impl Flags {
         };
         let header = self.no_out_header.then_some(false);
         Options {
-            files: self.arguments.clone(),
+            files: self.arguments.iter().map(PathBuf::from).collect(),
             read,
             output: self.output.clone(),
             write: WriteOptions {

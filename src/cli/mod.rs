@@ -38,12 +38,7 @@ fn script_text(flags: &mut Flags) -> Result<String> {
             .error(clap::error::ErrorKind::MissingRequiredArgument, "give a PIPELINE, or a script with -f")
             .exit();
     }
-    let text = flags
-        .arguments
-        .remove(0)
-        .into_os_string()
-        .into_string()
-        .map_err(|_| Error::meta("the pipeline is not UTF-8"))?;
+    let text = flags.arguments.remove(0).into_string().map_err(|_| Error::meta("the pipeline is not UTF-8"))?;
     if flags.arguments.is_empty() && text.contains('.') && Path::new(&text).is_file() && Script::parse(&text).is_err() {
         return Err(Error::meta(format!(
             "{text} is a file, but a pipeline comes first: `gaul '' {text}` copies it, and `gaul -f {text}` runs it"
