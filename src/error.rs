@@ -122,6 +122,12 @@ impl Error {
         self
     }
 
+    /// For an error in a text that starts at `offset` of the script.
+    pub(crate) fn shifted(mut self, offset: usize) -> Self {
+        self.0.span = self.0.span.map(|span| Span { start: span.start + offset, end: span.end + offset });
+        self
+    }
+
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hints.push(hint.into());
         self

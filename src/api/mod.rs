@@ -1,9 +1,19 @@
 //! The public interface. The command line uses nothing else.
 
+mod closures;
+mod narrow;
 mod options;
+mod pipeline;
+mod records;
+mod rows;
 mod schema;
 mod script;
+mod text;
+mod wide;
 
 pub use options::Options;
+pub use pipeline::Pipeline;
+pub use rows::Rows;
 pub use schema::Schema;
 pub use script::Script;
+pub use wide::Join;

@@ -57,6 +57,7 @@ impl Options {
             write: self.write.clone(),
             parameters: self.parameters.clone(),
             notes: Notes::new(listener),
+            embedded: Default::default(),
         }
     }
 

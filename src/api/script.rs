@@ -1,31 +1,107 @@
-//! A script, and the three things that can be done with one.
+//! A script, and what can be done with one.
 
-use super::{Options, Schema};
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::de::DeserializeOwned;
+
+use super::text::Written;
+use super::{Options, Pipeline, Rows, Schema};
 use crate::error::{Error, Result, Signal};
 use crate::exec::Session;
 use crate::io::Destination;
 use crate::lang::{ast, parse_script};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, Settings};
 use crate::resources::size_text;
 
 /// Statements in gaul's language.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Script {
-    text: String,
+    written: Written,
     tree: ast::Script,
 }
 
 impl Script {
     /// Reads a script's text. An error's [`span`](Error::span) is a range of `text`.
     pub fn parse(text: &str) -> Result<Script> {
-        Ok(Script { text: text.to_owned(), tree: parse_script(text)? })
+        Ok(Script { tree: parse_script(text)?, written: Written { text: text.to_owned(), ..Written::default() } })
+    }
+
+    /// Pipelines to run together. All but one at most end in `write`.
+    ///
+    /// ```
+    /// # use gaul::{Options, Pipeline, Script};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let (all, firsts) = (folder.path().join("sorted.tsv.gz"), folder.path().join("firsts.tsv"));
+    /// let sorted = Pipeline::read("examples/variants/variants.tsv").sort("@1, @2");
+    /// let outputs = [sorted.clone().write(all), sorted.head_by(1, "@1").write(firsts)];
+    /// Script::from_pipelines(outputs)?.run(&Options::default())?;
+    /// # Ok::<(), gaul::Error>(())
+    /// ```
+    pub fn from_pipelines(pipelines: impl IntoIterator<Item = Pipeline>) -> Result<Script> {
+        let written = Written::new(&Vec::from_iter(pipelines));
+        let tree = match &written.mistake {
+            Some(mistake) => Err(mistake.clone()),
+            None if written.text.is_empty() => Err(Error::meta("there is no pipeline to run")),
+            None => parse_script(&written.text),
+        };
+        Ok(Script { tree: tree.map_err(|error| written.naming_step(error))?, written })
     }
 
     /// Runs both phases. Files appear under their names only if this succeeds.
     pub fn run(&self, options: &Options) -> Result<()> {
-        let (settings, limits) = (options.settings(), options.limits(&options.grant()?));
-        let result = settings.output.clone().map_or(Destination::Stdout, Destination::Path);
-        Session::new(&self.tree, &settings, &limits).run(&result)
+        let settings = self.settings(options);
+        self.run_into(&settings.output.clone().map_or(Destination::Stdout, Destination::Path), &settings, options)
+    }
+
+    /// Runs, and gives the result as the bytes that [`Options::write`] asks for. They are held beside the budget.
+    pub fn run_to_bytes(&self, options: &Options) -> Result<Vec<u8>> {
+        let bytes = Arc::new(Mutex::default());
+        self.run_into(&Destination::Memory(Arc::clone(&bytes)), &self.settings_to_return(options)?, options)?;
+        Ok(std::mem::take(&mut bytes.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// [`run_to_bytes`](Self::run_to_bytes) for a result that is UTF-8.
+    pub fn run_to_string(&self, options: &Options) -> Result<String> {
+        let not_text = |_| Error::data("the result is not UTF-8").hint("name the input's encoding, or take bytes");
+        String::from_utf8(self.run_to_bytes(options)?).map_err(not_text)
+    }
+
+    /// Starts a run, and gives the result's rows as they come: as structs by name, or as tuples in order.
+    ///
+    /// `T` is checked in the meta phase, and only its fields are computed. This waits for the first rows, so a meta
+    /// error is returned here, as is a file that cannot be opened. Any other error is the iterator's last item.
+    pub fn rows<T: DeserializeOwned + Send + 'static>(&self, options: &Options) -> Result<Rows<T>> {
+        let (script, options, mut settings) = (self.clone(), options.clone(), self.settings_to_return(options)?);
+        Rows::start(move |receiver| {
+            settings.embedded.receiver = Some(Arc::new(receiver));
+            script.run_into(&Destination::Iterator, &settings, &options).map(drop)
+        })
+    }
+
+    /// All of [`rows`](Self::rows). They are held beside the budget.
+    pub fn collect<T: DeserializeOwned + Send + 'static>(&self, options: &Options) -> Result<Vec<T>> {
+        self.rows(options)?.collect()
+    }
+
+    fn run_into(&self, result: &Destination, settings: &Settings, options: &Options) -> Result<()> {
+        let limits = options.limits(&options.grant()?);
+        Session::new(&self.tree, settings, &limits).run(result).map_err(|error| self.written.naming_step(error))
+    }
+
+    fn settings(&self, options: &Options) -> Settings {
+        let mut settings = Settings { embedded: self.written.embedded.clone(), ..options.settings() };
+        settings.parameters.extend(self.written.parameters.clone());
+        settings
+    }
+
+    /// For a result that goes to the caller.
+    fn settings_to_return(&self, options: &Options) -> Result<Settings> {
+        let has_result = |statement: &ast::Statement| matches!(statement, ast::Statement::Run { pipeline, .. } if plan::goes_to_result(pipeline));
+        if !self.tree.statements.iter().any(has_result) {
+            return Err(Error::meta("no pipeline gives a result").hint("`tee` writes rows and also passes them on"));
+        }
+        Ok(Settings { output: None, ..self.settings(options) })
     }
 
     /// Runs the meta phase alone, which reads a sample of each input, and gives the result's schema.
@@ -44,7 +120,7 @@ impl Script {
                 if threads < grant.threads.value { "as many as fit in the memory" } else { &grant.threads.reason };
             format!(
                 "{}memory: {} ({})\nthreads: {threads} ({fewer})\ntemporary folder: {} ({})\n",
-                plan::explain(plan, &self.text, &|input| session.input_name(input)),
+                plan::explain(plan, &self.written.text, &|input| session.input_name(input)),
                 size_text(grant.memory.value),
                 grant.memory.reason,
                 grant.tmp.value.display(),
@@ -54,7 +130,7 @@ impl Script {
     }
 
     fn planned<T>(&self, options: &Options, describe: impl FnOnce(&Plan, &Session) -> T) -> Result<Option<T>> {
-        let (settings, limits) = (options.settings(), options.limits(&options.grant()?));
+        let (settings, limits) = (self.settings(options), options.limits(&options.grant()?));
         let session = Session::new(&self.tree, &settings, &limits);
         match session.compile() {
             Ok(plan) => Ok(Some(describe(&plan, &session))),
@@ -65,12 +141,25 @@ impl Script {
                 ));
                 Ok(None)
             }
-            Err(error) => Err(error),
+            Err(error) => Err(self.written.naming_step(error)),
         }
     }
 
     fn place(&self, error: &Error) -> String {
-        let text = error.span().and_then(|span| self.text.get(span.start..span.end));
+        let text = error.span().and_then(|span| self.written.text.get(span.start..span.end));
         text.map_or("a step".to_owned(), |text| format!("`{}`", text.split_whitespace().collect::<Vec<_>>().join(" ")))
+    }
+}
+
+/// The script's text, of which an error's [`span`](Error::span) is a range.
+impl fmt::Display for Script {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.written.text)
+    }
+}
+
+impl fmt::Debug for Script {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Script").field(&self.written.text).finish()
     }
 }

@@ -15,7 +15,7 @@ use super::sequenced::Carries;
 use crate::data::{Frame, Kind};
 use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
-use crate::io::Destination;
+use crate::io::{Destination, Location};
 use crate::lang::ast::Script;
 use crate::plan::op::Op;
 use crate::plan::{self, Host, Plan, Reliance, Settings};
@@ -76,7 +76,9 @@ impl Host for Session<'_> {
         {
             return Err(Error::meta(format!("{} is a pipe, so it cannot be read in two ways", used.dataset.name())));
         }
-        let dataset = Arc::new(Dataset::open(locations(files)?, options, &self.sampling, &self.settings.notes)?);
+        let embedded = files.first().and_then(|file| self.settings.embedded.inputs.get(file));
+        let locations = embedded.map_or_else(|| locations(files), |location| Ok(vec![Location::clone(location)]))?;
+        let dataset = Arc::new(Dataset::open(locations, options, &self.sampling, &self.settings.notes)?);
         inputs.push(Input { files: files.to_vec(), options: options.clone(), dataset: Arc::clone(&dataset) });
         Ok((inputs.len() - 1, dataset))
     }

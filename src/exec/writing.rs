@@ -173,6 +173,7 @@ impl Feed for WriteFeed<'_> {
     fn push(&mut self, frame: Frame, at: At) -> Result<()> {
         let WriteSink { write, queue, .. } = self.sink;
         let rows = write.only.map_or_else(|| frame.clone(), |flag| frame.clone().filter(&frame.get(flag).bools()));
+        write.encoder.check_wanted()?;
         if write.encoder.needs_order() {
             self.sink.work_until(&mut queue.lock(), at.task, |queue| at.task <= queue.oldest)?;
         }

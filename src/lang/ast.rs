@@ -1,6 +1,4 @@
 //! The syntax tree: what a script says, before any name in it is looked up.
-//!
-//! The parser and the Rust builder both make these. The builder leaves every span at its default.
 
 use crate::error::Span;
 
@@ -224,15 +222,23 @@ pub struct Join {
     pub prefix: bool,
 }
 
+/// Which rows a join gives.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum JoinKind {
+    /// The pairs that match.
     #[default]
     Inner,
+    /// Those, and the left rows without a match.
     Left,
+    /// Those, and the right rows without a match.
     Right,
+    /// Those, and the rows of both sides without a match.
     Full,
+    /// The left rows that have a match.
     Semi,
+    /// The left rows that have none.
     Anti,
+    /// Every pair.
     Cross,
 }
 

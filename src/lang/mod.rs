@@ -51,6 +51,10 @@ pub(crate) fn parse_keys(text: &str) -> Result<Keys> {
     Parser::whole(text, Parser::keys)
 }
 
+pub(crate) fn parse_sort_keys(text: &str) -> Result<Vec<ast::SortKey>> {
+    Parser::whole(text, |parser| parser.commas(wide::sort_key))
+}
+
 pub(crate) fn parse_path(text: &str) -> Result<Path> {
     Parser::whole(text, Parser::path)
 }

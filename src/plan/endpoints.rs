@@ -86,6 +86,9 @@ impl Builder<'_> {
 
     pub(super) fn write_result(&mut self, rows: &Rows) -> Result<()> {
         let settings = self.settings;
+        if let Some(receiver) = &settings.embedded.receiver {
+            return self.hand_over(rows, receiver);
+        }
         let name = settings.output.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         self.emit_write(rows, Target::Result, &name, &settings.write, None)
     }

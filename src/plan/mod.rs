@@ -4,6 +4,7 @@ mod aggregates;
 mod builder;
 mod coerce;
 mod discover;
+mod embedded;
 mod endpoints;
 mod explain;
 mod expression;
@@ -26,8 +27,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use embedded::{Closure, Embedded, Receiver, RustType};
 pub(crate) use explain::explain;
-pub(crate) use script::compile;
+pub(crate) use script::{compile, goes_to_result};
 
 use crate::data::{Frame, Origin, Type};
 use crate::error::{Notes, Result};
@@ -44,6 +46,7 @@ pub(crate) struct Settings {
     pub write: WriteOptions,
     pub parameters: HashMap<String, String>,
     pub notes: Notes,
+    pub embedded: Embedded,
 }
 
 /// What the meta phase needs of the engine.

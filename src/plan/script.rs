@@ -63,11 +63,13 @@ impl Definitions {
     }
 }
 
+pub(crate) fn goes_to_result(pipeline: &Pipeline) -> bool {
+    !matches!(pipeline.steps.last().map(|step| &step.kind), Some(StepKind::Write(_)))
+}
+
 pub(crate) fn compile(script: &Script, settings: &Settings, host: &dyn Host) -> Result<Plan> {
     let mut builder = Builder::new(settings, host);
     let (mut last, mut result) = (None, None);
-    let goes_to_result =
-        |pipeline: &Pipeline| !matches!(pipeline.steps.last().map(|step| &step.kind), Some(StepKind::Write(_)));
     let spans = script.statements.iter().filter_map(|statement| match statement {
         Statement::Run { pipeline, span } => goes_to_result(pipeline).then_some(*span),
         _ => None,

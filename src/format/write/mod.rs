@@ -55,6 +55,11 @@ pub(crate) trait Encoder: Send + Sync {
         Vec::new()
     }
 
+    /// Fails as a closed pipe does, if it is known without writing that no more rows are wanted.
+    fn check_wanted(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn can_stream_lists(&self) -> bool {
         false
     }

@@ -9,11 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use crate::error::{Error, Result};
 use crate::io::system;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub(crate) enum Location {
     Stdin,
     Path(PathBuf),
     Memory { name: String, bytes: Arc<[u8]> },
+    /// A temporary file, whose position is at its start.
+    Unnamed { name: String, file: Arc<File> },
 }
 
 impl Location {
@@ -22,7 +24,7 @@ impl Location {
         match self {
             Location::Stdin => "standard input".to_owned(),
             Location::Path(path) => path.display().to_string(),
-            Location::Memory { name, .. } => name.clone(),
+            Location::Memory { name, .. } | Location::Unnamed { name, .. } => name.clone(),
         }
     }
 
@@ -32,7 +34,7 @@ impl Location {
         let metadata = match self {
             Location::Stdin => system::duplicate(io::stdin()).and_then(|file| file.metadata()),
             Location::Path(path) => path.metadata(),
-            Location::Memory { .. } => return true,
+            Location::Memory { .. } | Location::Unnamed { .. } => return true,
         };
         metadata.is_ok_and(|metadata| metadata.is_file())
     }
@@ -60,6 +62,7 @@ impl Source {
         let medium = match location {
             Location::Stdin => Medium::of(system::duplicate(io::stdin()), &name),
             Location::Path(path) => Medium::of(File::open(path), &name),
+            Location::Unnamed { file, .. } => Medium::of(file.try_clone(), &name),
             Location::Memory { bytes, .. } => Ok(Medium::Memory(Arc::clone(bytes))),
         };
         let medium = medium.map_err(|cause| match cause.kind() {

@@ -18,6 +18,8 @@ pub(crate) enum Destination {
     Path(PathBuf),
     /// The output is appended on commit.
     Memory(Arc<Mutex<Vec<u8>>>),
+    /// The encoder hands the rows on itself, so its bytes are dropped and nothing can be taken back.
+    Iterator,
 }
 
 impl Destination {
@@ -27,6 +29,7 @@ impl Destination {
             Destination::Stdout => "standard output".to_owned(),
             Destination::Path(path) => path.display().to_string(),
             Destination::Memory(_) => "the output buffer".to_owned(),
+            Destination::Iterator => "the iterator".to_owned(),
         }
     }
 }
@@ -45,6 +48,7 @@ impl Target {
             Destination::Stdout => Target::Stdout(system::duplicate(io::stdout())?),
             Destination::Path(path) => Target::at(path)?,
             Destination::Memory(shared) => Target::Memory(shared),
+            Destination::Iterator => Target::Direct(File::options().write(true).open("/dev/null")?),
         };
         if let Target::Stdout(file) | Target::Direct(file) = &target {
             system::widen_pipe(file);

@@ -100,6 +100,8 @@ impl Builder<'_> {
             let body = self.term(&defined.body, &inner);
             self.definitions.visible_functions = outer;
             body?.shape
+        } else if let Some(closure) = self.settings.embedded.closures.get(&name.text) {
+            self.call_closure(closure.clone(), &call)?
         } else {
             let function = functions().find(|function| function.name() == name.text).ok_or_else(|| {
                 let names =

@@ -159,7 +159,8 @@ fn globs_match_in_natural_order() {
     ["p10.tsv", "p2.tsv", ".p3.tsv", "q[1].txt"].iter().for_each(|name| std::fs::write(path(name), "").unwrap());
     let found = locations(&[path("*.tsv"), "-".into(), path("q[1].txt")]).unwrap();
     let named = |name| Location::Path(path(name));
-    assert_eq!(found, [named("p2.tsv"), named("p10.tsv"), Location::Stdin, named("q[1].txt")]);
+    let expected = [named("p2.tsv"), named("p10.tsv"), Location::Stdin, named("q[1].txt")];
+    assert_eq!(Vec::from_iter(found.iter().map(Location::name)), expected.map(|location| location.name()));
     assert_mentions(&locations(&[path("*.csv")]).unwrap_err().to_string(), &["no file matches"]);
     assert_mentions(&locations(&[path("p1.tsv")]).unwrap_err().to_string(), &["did you mean"]);
 }
