@@ -50,6 +50,8 @@ pub(crate) enum Signal {
     UnknownField,
     /// A data error that would not be one if the column had been inferred as text.
     NoNumber,
+    /// A batch would grow past its share of memory.
+    TooLarge,
     /// `head` has all the rows that it wants.
     Enough,
     /// An input's types have changed, so the plan must be made again.

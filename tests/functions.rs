@@ -351,7 +351,7 @@ fn lists_are_mapped_filtered_and_sorted() {
         ("range(-1, n)", "[-1,0,1]"),
         ("range(n, 0)", "missing"),
     ]);
-    fail(1, &[("range(0, 10000001)", "limit of 10000000")]);
+    fail(1, &[("range(0, 100000000000)", "--memory")]);
     fail(
         2,
         &[

@@ -306,6 +306,7 @@ impl Feed for CombineFeed<'_> {
         if table.size() > room || (rows >= TRIAL_ROWS && groups > rows / 10 * 9) {
             table.flush(&mut self.writer)?;
             self.table = (2 * groups <= rows).then(|| Table::new(aggregate, table.generation + 1));
+            self.writer.is_sharing = self.table.is_some();
         }
         Ok(())
     }

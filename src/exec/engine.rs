@@ -87,11 +87,7 @@ impl<'a> Engine<'a> {
                 let (before, fused) =
                     ops.split_at(ops.iter().rposition(|op| !Narrow::takes(op)).map_or(0, |wide| wide + 1));
                 let sides = Sides::load(self, fused)?;
-                self.ops(
-                    start,
-                    before,
-                    &Narrow { ops: fused, sides: &sides, batch_size: self.resources.batch_size(), next },
-                )
+                self.ops(start, before, &Narrow { ops: fused, sides: &sides, resources: self.resources, next })
             }
         })
     }

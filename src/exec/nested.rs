@@ -94,6 +94,11 @@ pub(super) fn apply(op: &Op, mut frame: Frame, outer: Option<&Frame>, sides: &Si
         }
         Op::Capture { from, to } => {
             let (column, owners) = (outer.unwrap_or(&frame).get(*from), frame.origins());
+            if let crate::data::Column::List(list) = column {
+                let items: usize = owners.iter().map(|&owner| list.range(owner as usize).len()).sum();
+                let copies = items.saturating_sub(list.items.len());
+                crate::expr::growth::claim(copies * 24, "a list that is repeated for each item of another")?;
+            }
             let is_one_each = owners.len() == column.len()
                 && owners.iter().zip(0..).fold(true, |all, (&owner, row)| all & (owner == row));
             let column = if is_one_each {

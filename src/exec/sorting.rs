@@ -20,7 +20,9 @@ pub(super) struct SortSink<'a, F> {
 
 impl<F: Fn(&mut Writer, &Frame, At) -> Result<()> + Sync> Sink for SortSink<'_, F> {
     fn feed(&self) -> Box<dyn Feed + '_> {
-        Box::new(SortFeed { writer: self.sorter.writer(self.are_tails_rising), push: &self.push })
+        let mut writer = self.sorter.writer(self.are_tails_rising);
+        writer.is_sharing = false;
+        Box::new(SortFeed { writer, push: &self.push })
     }
 
     fn describe(&self, traits: &mut Traits) {

@@ -5,6 +5,7 @@ pub(crate) mod arithmetic;
 pub(crate) mod calendar;
 pub(crate) mod compare;
 pub(crate) mod convert;
+pub(crate) mod growth;
 pub(crate) mod lengths;
 pub(crate) mod normal;
 pub(crate) mod rounding;

@@ -1,6 +1,6 @@
 //! Takes records from many workers at once and keeps them as sorted runs.
 //!
-//! Memory: one arena of `work` bytes for each worker, runs in the store while it has room, and an index of at most a
+//! Memory: one arena of up to twice `work` for each worker, runs in the store while it has room, and an index of at most a
 //! thirty-second of the budget.
 
 use std::sync::Arc;
@@ -55,6 +55,7 @@ impl Sorter {
         Writer {
             sorter: self,
             with_tails: !are_tails_rising,
+            is_sharing: true,
             arena: Vec::new(),
             entries: Vec::new(),
             scratch: Vec::new(),
@@ -158,6 +159,8 @@ impl Sorter {
 pub(crate) struct Writer<'a> {
     sorter: &'a Sorter,
     with_tails: bool,
+    /// The arena's second share of `work` is in other use.
+    pub is_sharing: bool,
     arena: Vec<u8>,
     entries: Vec<u64>,
     scratch: Vec<u64>,
@@ -203,8 +206,8 @@ impl Writer<'_> {
 
     #[cold]
     fn make_room(&mut self) -> Result<()> {
-        let work = self.sorter.resources.work;
-        let capacity = (FIRST_ARENA << (self.sorter.state.lock().runs.len() / 64).min(8)).min(work);
+        let work = self.sorter.resources.work * if self.is_sharing { 1 } else { 2 };
+        let capacity = (FIRST_ARENA << (self.sorter.state.lock().runs.len() / 32).min(8)).min(work);
         if self.sorter.limit.is_some_and(|limit| self.entries.len() / 2 > limit) && self.used() < capacity / 2 {
             self.keep_wanted();
         } else if self.used() >= capacity {

@@ -61,10 +61,14 @@ impl<'a> Lookup<'a> {
     /// Joins the items of lists. Each list has its own unmatched right rows.
     pub fn join_items(&self, items: &Frame, outer: Option<&Frame>, sides: &Sides) -> Result<Frame> {
         let (join, owners, mut parts, mut start) = (self.join, items.origins(), Vec::new(), 0);
+        let (mut size, items_size) = (0, items.size());
         for run in owners.chunk_by(|left, right| left == right || !join.keeps_right()) {
             let (left, flags) = (items.slice(start..start + run.len()), Right::flags(join, self.right.rows.len()));
             let groups = self.keys.find_all(&left.get(join.keyed.key).texts());
             let mut keep = |frame: Frame| {
+                size += frame.size();
+                crate::expr::growth::claim(size.saturating_sub(items_size), "the joined list")
+                    .map_err(|error| error.in_row(run[0] as usize))?;
                 parts.push(frame);
                 Ok(())
             };

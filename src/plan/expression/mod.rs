@@ -170,7 +170,9 @@ impl Builder<'_> {
         }
         let slots = terms.iter().map(|term| self.as_spelling(term)).collect::<Result<Vec<_>>>()?;
         let slot = self.compute(&slots.clone(), Repr::Text, move |frame| {
-            Ok(concatenate(&slots.iter().map(|&slot| frame.get(slot).texts()).collect::<Vec<_>>(), frame.len()))
+            let parts: Vec<Texts> = slots.iter().map(|&slot| frame.get(slot).texts()).collect();
+            crate::expr::growth::claim(parts.iter().map(Texts::size).sum(), "the text")?;
+            Ok(concatenate(&parts, frame.len()))
         });
         Ok(Term::new(Leaf::computed(slot, Kind::Text), "this f-string", self.span))
     }

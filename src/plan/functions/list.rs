@@ -3,7 +3,8 @@
 use super::arguments::texts_in;
 use super::{Call, Function, text};
 use crate::data::{Column, Form, Frame, Kind, Leaf, List, MISSING_INT, Repr, Shape};
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::expr::growth;
 use crate::expr::rows::written;
 use crate::expr::split::{self, Separator};
 use crate::plan::builder::Builder;
@@ -27,10 +28,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function { usage: "split(s, separator)", compile: split },
     Function { usage: "join(list, separator)", compile: join },
 ];
-
-/// The most numbers that `range` makes for one row, and for the rows of one batch, which are in memory together.
-const LONGEST_RANGE: i64 = 10_000_000;
-const MOST_IN_RANGES: usize = 50_000_000;
 
 /// Whether a function of a list or a text has a list. What is always missing counts as one, unless it is a table cell.
 fn is_list(term: &Term) -> bool {
@@ -121,26 +118,18 @@ fn flatten(builder: &mut Builder, call: &Call) -> Result<Shape> {
 
 fn range(builder: &mut Builder, call: &Call) -> Result<Shape> {
     let [from, before] = call.terms(builder)?;
-    let (starts, ends, faults) = (builder.as_int(&from)?, builder.as_int(&before)?, builder.faults);
+    let (starts, ends) = (builder.as_int(&from)?, builder.as_int(&before)?);
     let item = builder.slots.add(Repr::Int);
     let list = builder.compute(&[starts, ends], Repr::List(vec![item]), move |frame| {
-        let (mut offsets, mut numbers) = (Vec::with_capacity(frame.len() + 1), Vec::new());
-        offsets.push(0);
-        for (row, (&start, &end)) in frame.get(starts).ints().iter().zip(frame.get(ends).ints().iter()).enumerate() {
-            let count = if start == MISSING_INT { 0 } else { end.saturating_sub(start).max(0) };
-            if count > LONGEST_RANGE {
-                faults
-                    .raise(row, (), || format!("range({start}, {end}) is past the limit of {LONGEST_RANGE} numbers"))?;
-            } else if numbers.len() + count as usize > MOST_IN_RANGES {
-                // Which rows share a batch is chance, so not even `try` may turn this into a result.
-                let message =
-                    format!("the ranges of neighbouring rows are past the limit of {MOST_IN_RANGES} numbers together");
-                return Err(Error::data(message)
-                    .in_row(row)
-                    .hint("make them of bins, as in `range(start // 1000, end // 1000 + 1)`"));
-            } else {
-                numbers.extend(start..start + count);
-            }
+        let (starts, ends) = (frame.get(starts).ints(), frame.get(ends).ints());
+        let ranges =
+            starts.iter().zip(ends.iter()).map(|(&start, &end)| if start == MISSING_INT { 0..0 } else { start..end });
+        let count = ranges.clone().fold(0usize, |count, range| count.saturating_add(range.size_hint().0));
+        // Each number also has its owner, and its place in whatever is made of it.
+        growth::claim(count.saturating_mul(24), "the range")?;
+        let (mut offsets, mut numbers) = (vec![0], Vec::with_capacity(count));
+        for range in ranges {
+            numbers.extend(range);
             offsets.push(numbers.len() as u32);
         }
         Ok(List::new(offsets, Frame::new(numbers.len()).with(item, numbers)))

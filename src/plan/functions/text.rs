@@ -30,7 +30,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function { usage: "pad_right(s, width, fill?)", compile: |builder, call| pad(builder, call, false) },
 ];
 
-/// Padding is made for a whole batch at once, so a mistyped width must not fill the memory.
+/// A wider padding is a mistyped one.
 const WIDEST_PADDING: i64 = 10_000;
 
 /// What a function does with one text, on any thread.
@@ -169,6 +169,10 @@ fn pad(builder: &mut Builder, call: &Call, is_left: bool) -> Result<Shape> {
     let (slots, widths, faults) = (builder.as_texts([&whole, &fill])?, builder.as_int(&width)?, builder.faults);
     let leaf = builder.result(Kind::Text, [&whole, &width, &fill], &[slots[0], slots[1], widths], move |frame| {
         let widths = frame.get(widths).ints();
+        crate::expr::growth::claim(
+            widths.iter().map(|&width| width.clamp(0, WIDEST_PADDING) as usize).sum(),
+            "the padding",
+        )?;
         written(&texts_in(frame, slots), |row, [whole, fill], out| match widths[row] {
             MISSING_INT => Ok(false),
             width if width > WIDEST_PADDING => faults.raise(row, false, || too_wide(width)),
