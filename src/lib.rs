@@ -51,9 +51,9 @@ mod plan;
 mod resources;
 mod sort;
 
-pub use api::{Join, Options, Pipeline, Rows, Schema, Script};
+pub use api::{Join, JoinMethod, JoinReport, Options, PassReport, Pipeline, Report, RowCount, Rows, Schema, Script};
 pub use error::{Error, ErrorKind, Result, Span};
 pub use format::{Format, ReadOptions, WriteOptions};
 pub use lang::MOST_SCRIPT_BYTES;
 pub use lang::ast::JoinKind;
-pub use resources::{parse_size, tune_allocator};
+pub use resources::{Chosen, Progress, Unit, parse_size, tune_allocator};

@@ -5,6 +5,7 @@ mod narrow;
 mod options;
 mod pipeline;
 mod records;
+mod report;
 mod rows;
 mod schema;
 mod script;
@@ -13,6 +14,7 @@ mod wide;
 
 pub use options::Options;
 pub use pipeline::Pipeline;
+pub use report::{JoinMethod, JoinReport, PassReport, Report, RowCount};
 pub use rows::Rows;
 pub use schema::Schema;
 pub use script::Script;

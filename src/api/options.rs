@@ -8,7 +8,7 @@ use crate::error::{Error, Notes, Result};
 use crate::exec::Limits;
 use crate::format::{ReadOptions, WriteOptions};
 use crate::plan::Settings;
-use crate::resources::{Chosen, Grant, MIB, size_text};
+use crate::resources::{Chosen, Grant, MIB, Meter, Watcher, size_text};
 
 /// Less than this is more likely a forgotten unit than a wish.
 const LEAST_MEMORY: usize = 32 * MIB;
@@ -37,6 +37,11 @@ pub struct Options {
     pub compress_spill: bool,
     /// Is given each note once. Unset, notes go to standard error.
     pub on_note: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    /// Is called when each pass starts and when it ends, and the run waits for it. To follow a pass in between, keep a
+    /// clone of its [`Progress`](crate::Progress) and read that from another thread.
+    pub on_progress: Option<Watcher>,
+    /// Counts each join's unmatched right rows for the [`Report`](crate::Report), which takes a flag for each right row.
+    pub stats: bool,
     /// For tests: gives each worker this many bytes, and spills all that can be spilled.
     #[doc(hidden)]
     pub force_spill: Option<usize>,
@@ -58,6 +63,7 @@ impl Options {
             parameters: self.parameters.clone(),
             notes: Notes::new(listener),
             embedded: Default::default(),
+            stats: self.stats,
         }
     }
 
@@ -94,6 +100,7 @@ impl Options {
             tmp: if self.tmp.is_empty() { vec![grant.tmp.value.clone()] } else { self.tmp.clone() },
             compresses_spill: self.compress_spill,
             forced_work: self.force_spill,
+            meter: Arc::new(Meter::new(self.on_progress.clone())),
         }
     }
 }

@@ -12,7 +12,7 @@ use tempfile::SpooledData;
 
 use super::records::Json;
 use super::text::{Part, Stage, Written, code, expr, file, literal, quoted, word};
-use super::{Options, Rows, Schema, Script};
+use super::{Options, Report, Rows, Schema, Script};
 use crate::error::{Error, Result};
 use crate::format::{Format, ReadOptions, WriteOptions};
 use crate::io::Location;
@@ -129,7 +129,7 @@ impl Pipeline {
     }
 
     /// See [`Script::run`]. Unless the pipeline ends in `write`, it goes to [`Options::output`] or standard output.
-    pub fn run(&self, options: &Options) -> Result<()> {
+    pub fn run(&self, options: &Options) -> Result<Report> {
         self.script()?.run(options)
     }
 

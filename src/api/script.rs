@@ -2,17 +2,19 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 
+use super::report::threads_used;
 use super::text::Written;
-use super::{Options, Pipeline, Rows, Schema};
+use super::{Options, Pipeline, Report, Rows, Schema};
 use crate::error::{Error, Result, Signal};
 use crate::exec::Session;
 use crate::io::Destination;
 use crate::lang::{ast, parse_script};
 use crate::plan::{self, Plan, Settings};
-use crate::resources::size_text;
+use crate::resources::{Chosen, size_text};
 
 /// Statements in gaul's language.
 #[derive(Clone)]
@@ -49,7 +51,7 @@ impl Script {
     }
 
     /// Runs both phases. Files appear under their names only if this succeeds.
-    pub fn run(&self, options: &Options) -> Result<()> {
+    pub fn run(&self, options: &Options) -> Result<Report> {
         let settings = self.settings(options);
         self.run_into(&settings.output.clone().map_or(Destination::Stdout, Destination::Path), &settings, options)
     }
@@ -84,9 +86,12 @@ impl Script {
         self.rows(options)?.collect()
     }
 
-    fn run_into(&self, result: &Destination, settings: &Settings, options: &Options) -> Result<()> {
-        let limits = options.limits(&options.grant()?);
-        Session::new(&self.tree, settings, &limits).run(result).map_err(|error| self.written.naming_step(error))
+    fn run_into(&self, result: &Destination, settings: &Settings, options: &Options) -> Result<Report> {
+        let (started, grant) = (Instant::now(), options.grant()?);
+        let limits = options.limits(&grant);
+        let session = Session::new(&self.tree, settings, &limits);
+        session.run(result).map_err(|error| self.written.naming_step(error))?;
+        Ok(Report::new(&session, &self.written.text, result, grant, started.elapsed()))
     }
 
     fn settings(&self, options: &Options) -> Settings {
@@ -115,9 +120,7 @@ impl Script {
     pub fn explain(&self, options: &Options) -> Result<Option<String>> {
         let grant = options.grant()?;
         self.planned(options, |plan, session| {
-            let threads = session.resources(plan).threads;
-            let fewer =
-                if threads < grant.threads.value { "as many as fit in the memory" } else { &grant.threads.reason };
+            let Chosen { value: threads, reason: fewer } = threads_used(session.resources(plan).threads, &grant);
             format!(
                 "{}memory: {} ({})\nthreads: {threads} ({fewer})\ntemporary folder: {} ({})\n",
                 plan::explain(plan, &self.written.text, &|input| session.input_name(input)),

@@ -37,6 +37,12 @@ pub struct Flags {
     /// Print the passes that a run would make
     #[arg(long, conflicts_with = "check")]
     pub explain: bool,
+    /// End with a summary on standard error: rows, unmatched rows, time, memory and spills
+    #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, default_missing_value = "text")]
+    pub stats: Option<StatsForm>,
+    /// Print a line of progress every 10 seconds and after each pass, for a job's log
+    #[arg(long)]
+    pub progress: bool,
 
     /// Bound the whole process's memory, as in 512M or 4G
     #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = RESOURCES)]
@@ -117,6 +123,12 @@ pub struct Flags {
     out_missing: Option<String>,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum StatsForm {
+    Text,
+    Json,
+}
+
 fn parameter(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("a parameter is NAME=VALUE")
 }
@@ -157,6 +169,8 @@ impl Flags {
             tmp: self.tmp.clone(),
             compress_spill: self.compress_spill,
             on_note: None,
+            on_progress: None,
+            stats: self.stats.is_some(),
             force_spill: self.force_spill,
         }
     }

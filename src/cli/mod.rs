@@ -1,6 +1,7 @@
 //! The command line: flags in, messages and an exit status out.
 
 mod flags;
+mod progress;
 mod report;
 
 use std::io::{ErrorKind as IoErrorKind, IsTerminal, Read, Write};
@@ -63,7 +64,10 @@ fn run(flags: &Flags, text: &str) -> Result<()> {
         return Err(Error::meta("compressed output is not written to a terminal; name a file with -o"));
     }
     if !flags.check && !flags.explain {
-        return script.run(&options);
+        let _display = progress::Display::attach(&mut options, flags.progress);
+        return script
+            .run(&options)
+            .map(|done| flags.stats.into_iter().for_each(|form| report::print_stats(&done, form)));
     }
     let as_json = flags.check && options.write.to.take_if(|to| to.eq_ignore_ascii_case("json")).is_some();
     let text = match flags.explain {

@@ -1,9 +1,19 @@
-//! Errors as people read them: the message, its place in the pipeline, and what to try.
+//! A run's last words: its summary, or an error with its place in the pipeline and what to try.
 
 use std::io::{IsTerminal, Write};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use gaul::Error;
+use gaul::{Error, Report};
+
+use super::flags::StatsForm;
+
+pub fn print_stats(report: &Report, form: StatsForm) {
+    let text = match form {
+        StatsForm::Text => report.to_string(),
+        StatsForm::Json => serde_json::to_string(report).unwrap_or_default() + "\n",
+    };
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
 
 /// `origin` names the file that `script` came from.
 pub fn print(error: &Error, script: &str, origin: Option<&str>) {

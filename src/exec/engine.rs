@@ -8,13 +8,14 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
+use super::counts::Counts;
 use super::narrow::Narrow;
 use super::nested::Sides;
 use super::outputs::Outputs;
 use super::reading::Inputs;
 use super::sequenced::{Carries, RowIds, Sequenced};
 use super::sink::{Inspect, Sink};
-use super::writing;
+use super::watching::Whereabouts;
 use crate::data::Frame;
 use crate::error::{Notes, Result};
 use crate::plan::Plan;
@@ -30,6 +31,8 @@ pub(super) struct Engine<'a> {
     /// `None` in a run that writes nothing.
     pub outputs: Option<&'a Outputs>,
     pub carries: &'a Carries,
+    pub counts: &'a Counts,
+    pub whereabouts: Whereabouts,
     /// For each store, its rows once they are there, and how many readings of it are still to come.
     stores: Vec<Mutex<(Option<Arc<Sorted>>, usize)>>,
     pub tasks_done: AtomicU64,
@@ -43,6 +46,7 @@ impl<'a> Engine<'a> {
         inputs: Inputs,
         outputs: Option<&'a Outputs>,
         carries: &'a Carries,
+        counts: &'a Counts,
     ) -> Self {
         let stores: Vec<_> = plan.stores.iter().map(|_| Mutex::new((None, 0))).collect();
         plan.visit(
@@ -53,7 +57,8 @@ impl<'a> Engine<'a> {
             },
             &mut |_| {},
         );
-        Engine { plan, resources, notes, inputs, outputs, carries, stores, tasks_done: AtomicU64::new(0) }
+        let (whereabouts, tasks_done) = Default::default();
+        Engine { plan, resources, notes, inputs, outputs, carries, counts, whereabouts, stores, tasks_done }
     }
 
     pub fn run(&self) -> Result<()> {
@@ -68,11 +73,12 @@ impl<'a> Engine<'a> {
     pub fn ops(&self, start: &Start, ops: &[Op], next: &dyn Sink) -> Result<()> {
         let Some((last, before)) = ops.split_last() else { return self.start(start, next) };
         let upstream = |sink: &dyn Sink| self.ops(start, before, sink);
+        let _step = last.keyed().map(|keyed| self.whereabouts.enter(keyed.step));
         stacker::maybe_grow(512 << 10, 4 << 20, || match last {
             Op::Sort(sort) => self.sort(sort, &upstream, next),
             Op::Group(group) => self.group(group, &upstream, next),
             Op::Aggregate(aggregate) => self.aggregate(aggregate, &upstream, next),
-            Op::Join(join) => self.join(join, &upstream, next),
+            Op::Join(join) => self.counted_join(join, &upstream, next),
             Op::Union { other, .. } => upstream(next).and_then(|()| self.stream(other, next)),
             Op::Scan(scan) => Sequenced::run(
                 scan,
@@ -82,7 +88,7 @@ impl<'a> Engine<'a> {
                 next,
             ),
             Op::RowId(slot) => upstream(&RowIds { slot: *slot, next }),
-            Op::Write(write) => writing::run(self, write, &upstream, next),
+            Op::Write(write) => self.write(write, &upstream, next),
             _ => {
                 let (before, fused) =
                     ops.split_at(ops.iter().rposition(|op| !Narrow::takes(op)).map_or(0, |wide| wide + 1));
@@ -95,7 +101,9 @@ impl<'a> Engine<'a> {
     fn start(&self, start: &Start, sink: &dyn Sink) -> Result<()> {
         match start {
             Start::Unit => self.single_pass(sink, |worker| worker.push(Frame::new(1), true, None)),
-            Start::Scan { input, binding, live } => self.read(*input, binding, live, sink),
+            Start::Scan { input, binding, live } => {
+                self.counting_input(*input, sink, &|sink| self.read(*input, binding, live, sink))
+            }
             Start::Stored(number) => {
                 let store = &self.plan.stores[*number];
                 let known = self.stores[*number].lock().0.take();

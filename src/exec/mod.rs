@@ -1,6 +1,7 @@
 //! The data phase: passes in which every worker takes batches from a source through the fused steps into a sink.
 
 mod aggregate;
+mod counts;
 mod engine;
 mod group;
 mod join;
@@ -13,6 +14,8 @@ mod sequenced;
 mod session;
 mod sink;
 mod sorting;
+mod watching;
 mod writing;
 
+pub(crate) use counts::Subject;
 pub(crate) use session::{Limits, Session};

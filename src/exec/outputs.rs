@@ -14,13 +14,15 @@ use crate::plan::op::{Op, Target};
 pub(super) struct File {
     output: Output,
     pub encoder: Arc<dyn Encoder>,
+    pub may_be_shown: bool,
     /// The header, once it has been written. That waits for the first row, so a run that fails early writes nothing.
     header: Option<Vec<u8>>,
 }
 
 impl File {
     pub fn create(destination: Destination, compression: Compression, encoder: &Arc<dyn Encoder>) -> Result<File> {
-        Ok(File { output: Output::create(destination, compression)?, encoder: Arc::clone(encoder), header: None })
+        let (may_be_shown, encoder) = (super::watching::may_be_shown(&destination), Arc::clone(encoder));
+        Ok(File { output: Output::create(destination, compression)?, encoder, may_be_shown, header: None })
     }
 
     pub fn is_retractable(&self) -> bool {

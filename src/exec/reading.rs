@@ -142,6 +142,7 @@ impl Engine<'_> {
         let checked = self.plan.reliances.columns(input, if checks_all { Reliance::Parsed } else { Reliance::Value });
         let request = ScanRequest { binding, live, checked: &checked, keep, resume: mode.resumed == Some(input) };
         let scan = dataset.scan(request, self.resources)?;
+        let pass = self.begin_scan(dataset, mode.resumed == Some(input), sink);
         let run_task = |(): &mut (), worker: &mut Worker| {
             let Some((task, frame)) = scan.next() else { return Ok(false) };
             worker.start(task);
@@ -150,6 +151,7 @@ impl Engine<'_> {
         self.pass(sink, run_task).map_err(|(task, error)| {
             if error.signal() == Some(Signal::Contradiction) {
                 *self.inputs.culprit.lock() = Some(Culprit { input, can_resume });
+                *self.counts.stopped_at.lock() = (task, pass.progress.done());
             }
             match error.row() {
                 Some(origin) => error.within(scan.place(task, origin as u64)),

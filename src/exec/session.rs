@@ -7,6 +7,7 @@ use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::counts::Counts;
 use super::engine::Engine;
 use super::nested::{Sides, apply_all};
 use super::outputs::Outputs;
@@ -19,10 +20,10 @@ use crate::io::{Destination, Location};
 use crate::lang::ast::Script;
 use crate::plan::op::Op;
 use crate::plan::{self, Host, Plan, Reliance, Settings};
-use crate::resources::{Resources, Spill};
+use crate::resources::{Meter, Resources, Spill};
 
 /// What a run may use.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct Limits {
     pub memory: usize,
     pub threads: usize,
@@ -31,6 +32,7 @@ pub(crate) struct Limits {
     pub compresses_spill: bool,
     /// For tests: each worker's share in bytes, with nothing kept in memory that could be spilled.
     pub forced_work: Option<usize>,
+    pub meter: Arc<Meter>,
 }
 
 impl Limits {
@@ -38,6 +40,7 @@ impl Limits {
     fn resources(&self, codecs: (usize, usize), keeps_spare: bool) -> Resources {
         let mut resources = Resources::new(self.memory, self.threads, PathBuf::new(), codecs.0, codecs.1);
         resources.spill = Spill::new(self.tmp.clone(), self.compresses_spill);
+        resources.meter = Arc::clone(&self.meter);
         resources.spare = if keeps_spare { resources.store.free() * 2 / 3 } else { 0 };
         resources.forcing(self.forced_work)
     }
@@ -52,12 +55,15 @@ struct Input {
 pub(crate) struct Session<'a> {
     script: &'a Script,
     settings: &'a Settings,
-    limits: &'a Limits,
+    pub limits: &'a Limits,
     /// For the samples, before the plan says what else needs memory.
     sampling: Arc<Resources>,
     inputs: RefCell<Vec<Input>>,
     may_discover: Cell<bool>,
     culprit: Cell<Option<Culprit>>,
+    pub counts: RefCell<Counts>,
+    /// Those of the latest attempt.
+    pub threads: Cell<usize>,
 }
 
 impl Host for Session<'_> {
@@ -106,6 +112,8 @@ impl<'a> Session<'a> {
             inputs: RefCell::default(),
             may_discover: Cell::new(false),
             culprit: Cell::default(),
+            counts: RefCell::default(),
+            threads: Cell::default(),
         }
     }
 
@@ -167,6 +175,8 @@ impl<'a> Session<'a> {
 
     fn attempt(&self, plan: &Plan, outputs: Option<&Outputs>, carries: &Carries, mode: Mode) -> Result<()> {
         let resources = self.resources(plan);
+        self.threads.set(resources.threads);
+        let counts = outputs.map_or_else(Counts::default, |_| self.counts.take().next(mode.resumed.is_some()));
         let engine = Engine::new(
             plan,
             &resources,
@@ -174,9 +184,14 @@ impl<'a> Session<'a> {
             Inputs::new(plan, self.datasets(), mode),
             outputs,
             carries,
+            &counts,
         );
         let outcome = engine.run();
         self.culprit.set(*engine.inputs.culprit.lock());
+        drop(engine);
+        if outputs.is_some() {
+            self.counts.replace(counts);
+        }
         outcome
     }
 

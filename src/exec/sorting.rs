@@ -142,11 +142,14 @@ impl Engine<'_> {
             size: if is_sequenced { self.resources.work / 4 } else { self.resources.batch_size() },
             most_groups,
         };
+        let pass = self.begin_merge(tasks.len(), next);
         let run_task = |(buffers, state): &mut (Buffers, S), worker: &mut Worker| {
             let number = claims.fetch_add(1, Relaxed);
             let Some(task) = tasks.get(number) else { return Ok(false) };
             worker.start(number as u64);
-            sorted.read(task, batching, buffers, |batch| consume(state, batch, worker)).map(|()| true)
+            sorted.read(task, batching, buffers, |batch| consume(state, batch, worker))?;
+            pass.finish_task();
+            Ok(true)
         };
         self.pass(next, run_task).map_err(|(_, error)| error)
     }

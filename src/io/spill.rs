@@ -4,22 +4,26 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::system;
 use crate::error::{Error, Result};
+use crate::resources::{Meter, Resources};
 
 /// The system takes the space back when this is dropped or the process dies.
 pub(crate) struct SpillFile {
     file: File,
     size: AtomicU64,
     folder: PathBuf,
+    meter: Arc<Meter>,
 }
 
 impl SpillFile {
-    pub fn create(folder: &Path) -> Result<Self> {
+    pub fn create(resources: &Resources) -> Result<Self> {
+        let (folder, meter) = (resources.spill.folder(), Arc::clone(&resources.meter));
         let file = tempfile::tempfile_in(folder).map_err(|cause| failure("create", folder, &cause))?;
-        Ok(SpillFile { file, size: AtomicU64::new(0), folder: folder.to_owned() })
+        Ok(SpillFile { file, size: AtomicU64::new(0), folder: folder.to_owned(), meter })
     }
 
     /// Writes `bytes` in one stretch, and returns its offset.
@@ -34,6 +38,7 @@ impl SpillFile {
     }
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.meter.spilled.fetch_add(bytes.len() as u64, Relaxed);
         self.file.write_all_at(bytes, offset).map_err(|cause| failure("write", &self.folder, &cause))
     }
 

@@ -47,6 +47,8 @@ pub(crate) struct Settings {
     pub parameters: HashMap<String, String>,
     pub notes: Notes,
     pub embedded: Embedded,
+    /// Whether to count what takes time to count.
+    pub stats: bool,
 }
 
 /// What the meta phase needs of the engine.

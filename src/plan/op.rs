@@ -203,6 +203,8 @@ pub(crate) struct Join {
     pub overlap: Option<Overlap>,
     /// A second match is an error.
     pub is_lookup: bool,
+    /// The right's unmatched rows are to be counted.
+    pub is_counted: bool,
     /// The right's keys, for messages.
     pub right_shown: Vec<(String, Slot)>,
     /// The left's row ids, which give the result's order, and the right's, which order the unmatched rows after them.
@@ -225,6 +227,11 @@ impl Join {
 
     pub fn keeps_right(&self) -> bool {
         matches!(self.kind, JoinKind::Right | JoinKind::Full)
+    }
+
+    /// Whether each right row has a flag that says if it has been matched.
+    pub fn flags_right(&self) -> bool {
+        self.is_counted || self.keeps_right()
     }
 }
 

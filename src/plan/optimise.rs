@@ -106,6 +106,7 @@ impl Rewriter<'_> {
             condition: None,
             overlap: None,
             is_lookup: false,
+            is_counted: false,
             row_id,
             right_id: None,
             restored: Some(Layout::default()),

@@ -31,7 +31,7 @@ pub struct Grant {
 }
 
 /// A value and what settled it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize)]
 pub struct Chosen<T> {
     /// The value.
     pub value: T,

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod grant;
+mod meter;
 mod pool;
 mod spill;
 mod turns;
@@ -11,8 +12,10 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use allocation::large_buffer;
 pub use allocation::tune_allocator;
-pub use grant::parse_size;
-pub(crate) use grant::{Chosen, Grant};
+pub(crate) use grant::Grant;
+pub use grant::{Chosen, parse_size};
+pub(crate) use meter::{Meter, Running, Watcher, Work, peak_memory};
+pub use meter::{Progress, Unit};
 pub(crate) use pool::{Pool, Reservation};
 pub(crate) use spill::Spill;
 pub(crate) use turns::Turns;
@@ -44,6 +47,7 @@ pub(crate) struct Resources {
     pub store: Arc<Pool>,
     /// How much of the store sorted runs leave for the others.
     pub spare: usize,
+    pub meter: Arc<Meter>,
     workers: OnceLock<Option<rayon::ThreadPool>>,
 }
 
@@ -55,8 +59,8 @@ impl Resources {
         let shared = usable.saturating_sub(threads * (BATCHES + per_worker));
         let work = (shared / 2 / threads / 3).clamp(LEAST_WORK, MOST_WORK);
         let store = Pool::new(shared.saturating_sub(3 * work * threads));
-        let spill = Spill::new(vec![tmp], false);
-        Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, workers: OnceLock::new() }
+        let (spill, meter) = (Spill::new(vec![tmp], false), Arc::default());
+        Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, meter, workers: OnceLock::new() }
     }
 
     /// For tests: the same but for a `work` that may be tiny, and with no room for anything that could be spilled.

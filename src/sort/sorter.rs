@@ -14,7 +14,7 @@ use super::record::{self, Record};
 use super::run::{ENTRY_SIZE, Run, RunWriter, Storage, most_compressed};
 use crate::error::{Error, Result};
 use crate::io::SpillFile;
-use crate::resources::{KIB, MIB, Resources, large_buffer};
+use crate::resources::{KIB, MIB, Resources, Running, Work, large_buffer};
 
 /// Writers of one file wait for each other in the kernel, but descriptors may be few.
 const MOST_FILES: usize = 4;
@@ -85,7 +85,7 @@ impl Sorter {
                 state.files.rotate_left(1);
                 let file = match &mut state.files[0] {
                     Some(file) => file,
-                    empty => empty.insert(Arc::new(SpillFile::create(self.resources.spill.folder())?)),
+                    empty => empty.insert(Arc::new(SpillFile::create(&self.resources)?)),
                 };
                 let is_compressed = self.resources.spill.compresses(file.folder());
                 // What compression does not fill stays a hole in the file.
@@ -123,12 +123,15 @@ impl Sorter {
             let groups: Vec<_> =
                 (0..merges).map(|_| Mutex::new(Ok(rest.by_ref().take(fan_in).collect::<Vec<Run>>()))).collect();
             let next = AtomicUsize::new(0);
+            let pass =
+                is_shared.then(|| self.resources.meter.begin(Work::tasks("merge runs into longer ones", merges)));
             let work = || {
                 let mut buffers = Buffers::default();
                 while let Some(group) = groups.get(next.fetch_add(1, Relaxed)) {
                     let mut group = group.lock();
                     *group = std::mem::replace(&mut *group, Err(Error::cancelled()))
                         .and_then(|runs| self.merge(runs, &mut buffers));
+                    pass.iter().for_each(Running::finish_task);
                 }
             };
             if is_shared {

@@ -1,6 +1,6 @@
 //! The join of a right side that fits in memory: a hash table that the left streams past.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use super::matching::{Matching, Right};
 use super::{Side, Tally};
@@ -49,7 +49,8 @@ impl<'a> Lookup<'a> {
     }
 
     pub(super) fn run(&self, engine: &Engine, tally: &Tally, upstream: Upstream, next: &dyn Sink) -> Result<()> {
-        upstream(&Probe { lookup: self, tally, sides: Sides::default(), next })?;
+        let probe = Probe { lookup: self, tally, sides: Sides::default(), next };
+        tally.counted.with_flags(&self.flags, || upstream(&probe))?;
         if !self.join.keeps_right() {
             return Ok(());
         }
@@ -63,7 +64,8 @@ impl<'a> Lookup<'a> {
         let (join, owners, mut parts, mut start) = (self.join, items.origins(), Vec::new(), 0);
         let (mut size, items_size) = (0, items.size());
         for run in owners.chunk_by(|left, right| left == right || !join.keeps_right()) {
-            let (left, flags) = (items.slice(start..start + run.len()), Right::flags(join, self.right.rows.len()));
+            let flagged = if join.keeps_right() { self.right.rows.len() } else { 0 };
+            let (left, flags) = (items.slice(start..start + run.len()), Right::flags(join, flagged));
             let groups = self.keys.find_all(&left.get(join.keyed.key).texts());
             let mut keep = |frame: Frame| {
                 size += frame.size();
@@ -112,7 +114,7 @@ impl Feed for ProbeFeed<'_> {
         let mut matching = Matching::new(join, frame, None, sides);
         let met =
             matching.meet(right, flags, &groups, true, &mut |frame, is_last| self.next.push(frame, at.part(is_last)));
-        tally.matches.fetch_add(matching.has_matched().into(), Relaxed);
+        tally.add_matched(at, matching.matched());
         met
     }
 

@@ -33,7 +33,7 @@ impl Right {
 
     /// A flag for each row, if the join has to know which were matched.
     pub fn flags(join: &Join, rows: usize) -> Vec<AtomicBool> {
-        std::iter::repeat_with(AtomicBool::default).take(if join.keeps_right() { rows } else { 0 }).collect()
+        std::iter::repeat_with(AtomicBool::default).take(if join.flags_right() { rows } else { 0 }).collect()
     }
 
     /// The rows whose flag is not set, in their order, as rows of the result.
@@ -89,8 +89,8 @@ impl<'a> Matching<'a> {
         }
     }
 
-    pub fn has_matched(&self) -> bool {
-        self.counts.iter().any(|&count| count > 0)
+    pub fn matched(&self) -> usize {
+        self.counts.iter().filter(|&&count| count > 0).count()
     }
 
     /// `groups` has each left row's key in `right`, or [`NO_ROW`]. If `is_last_part`, this settles the left rows.
@@ -113,7 +113,11 @@ impl<'a> Matching<'a> {
         for (&group, row) in groups.iter().zip(0u32..) {
             let (start, end) =
                 right.starts.get(group as usize..group as usize + 2).map_or((0, 0), |bounds| (bounds[0], bounds[1]));
-            let is_settled = !join.gives_right() && self.counts[row as usize] > 0;
+            // One candidate settles the left row, but all of them match it.
+            if wanted == 1 && flags.get(start as usize).is_some_and(|first| !first.load(Relaxed)) {
+                flags[start as usize..end as usize].iter().for_each(|flag| flag.store(true, Relaxed));
+            }
+            let is_settled = !join.gives_right() && self.counts[row as usize] > 0 && (wanted == 1 || flags.is_empty());
             let mut is_matched = false;
             let mut add = |matching: &mut Self, right_row: u32| {
                 is_matched = join.condition.is_none();
@@ -168,7 +172,7 @@ impl<'a> Matching<'a> {
             let count = &mut self.counts[left as usize];
             let is_match = right_row != NO_ROW && passes.as_mut().is_none_or(|passes| passes.next() == Some(&1));
             *count = count.saturating_add(is_match.into());
-            if let Some(flag) = flags.get(right_row as usize).filter(|_| is_match) {
+            if let Some(flag) = flags.get(right_row as usize).filter(|flag| is_match && !flag.load(Relaxed)) {
                 flag.store(true, Relaxed);
             }
             (self.lefts[kept], self.rights[kept]) = (left, right_row);

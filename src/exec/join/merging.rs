@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
 
 use super::matching::{Emit, Matching, Right};
 use super::{Side, Tally};
@@ -58,7 +58,7 @@ impl OpenKey {
             bytes.shrink_to_fit();
             Ok(Arc::new(bytes))
         } else {
-            let file = self.file.take().map_or_else(|| SpillFile::create(resources.spill.folder()), Ok)?;
+            let file = self.file.take().map_or_else(|| SpillFile::create(resources), Ok)?;
             Err((self.file.insert(file).append(&bytes)?, bytes.len()))
         };
         self.blocks.push(Block { packed, flags: Right::flags(join, rows.len()), extent });
@@ -156,6 +156,7 @@ pub(super) fn consume(
             (Right::flags(join, right_count), Right::new(join, join.right_layout.unpack(batch.bytes, rights), starts));
         matching.meet(&right, &flags, &groups, true, emit).map_err(placed)?;
         right.unmatched(join, &flags, emit)?;
+        tally.counted.add_flags(&flags);
     } else {
         if right_count > 0 {
             open.add(join, engine.resources, batch, &rights)?;
@@ -167,9 +168,10 @@ pub(super) fn consume(
             open.load(join, engine.resources, number)?.unmatched(join, &open.blocks[number].flags, emit)?;
         }
         if batch.ends {
+            open.blocks.iter().for_each(|block| tally.counted.add_flags(&block.flags));
             *open = OpenKey::default();
         }
     }
-    tally.matches.fetch_add(matching.has_matched().into(), Relaxed);
+    tally.add_matched(at, matching.matched());
     Ok(())
 }

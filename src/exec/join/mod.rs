@@ -9,12 +9,14 @@ mod lookup;
 mod matching;
 mod merging;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 pub(super) use lookup::Lookup;
 
+use super::counts::Counted;
 use super::engine::{Engine, Upstream};
 use super::nested::Sides;
 use super::sink::{At, Sink};
@@ -37,11 +39,18 @@ enum Side {
 #[derive(Default)]
 struct Tally {
     matches: AtomicU64,
+    counted: Arc<Counted>,
     /// For each side, the earliest task that had a key, and that key as a message shows it.
     examples: [Mutex<Option<(u64, String)>>; 2],
 }
 
 impl Tally {
+    /// Takes the number of left rows in a batch that have matched.
+    fn add_matched(&self, at: At, rows: usize) {
+        self.matches.fetch_add(rows as u64, Relaxed);
+        self.counted.matched.add(at.task, rows);
+    }
+
     fn see(&self, side: Side, join: &Join, frame: &Frame, at: At) {
         let (key, shown) =
             if side == Side::Left { (join.keyed.key, &join.keyed.shown) } else { (join.right_key, &join.right_shown) };
@@ -87,19 +96,24 @@ fn push_side(side: Side, join: &Join, writer: &mut Writer, frame: &Frame, at: At
 fn side_sink<'a>(side: Side, join: &'a Join, sorter: &'a Sorter, tally: &'a Tally) -> impl Sink + 'a {
     let push = move |writer: &mut Writer, frame: &Frame, at: At| {
         tally.see(side, join, frame, at);
+        if side == Side::Right {
+            tally.counted.right_rows.add(at.task, frame.len());
+        }
         push_side(side, join, writer, frame, at)
     };
     SortSink { sorter, are_tails_rising: join.overlap.is_none(), push }
 }
 
 impl Engine<'_> {
-    pub(super) fn join(&self, join: &Join, upstream: Upstream, next: &dyn Sink) -> Result<()> {
-        let (sorter, tally) = (Sorter::new(self.resources, None), Tally::default());
+    pub(super) fn join(&self, join: &Join, counted: &Arc<Counted>, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        let (sorter, tally) =
+            (Sorter::new(self.resources, None), Tally { counted: Arc::clone(counted), ..Tally::default() });
         self.stream(&join.right, &side_sink(Side::Right, join, &sorter, &tally))?;
         // Some of the store stays free for other joins and for large groups.
         match Lookup::reserve(join, &sorter, self.resources.spare / 4) {
             Some(room) => Lookup::new(join, sorter, room)?.run(self, &tally, upstream, next)?,
             None => {
+                counted.is_sorted.store(true, Relaxed);
                 upstream(&side_sink(Side::Left, join, &sorter, &tally))?;
                 self.merge_sides(join, sorter, &tally, next)?;
             }

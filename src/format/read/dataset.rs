@@ -11,7 +11,7 @@ use crate::data::{Kind, Shape, SlotSet, Slots, quoted_name};
 use crate::error::{Error, Notes, Result};
 use crate::format::{Format, ReadOptions};
 use crate::io::{Compression, Location};
-use crate::resources::{MIB, Resources, Turns};
+use crate::resources::{MIB, Resources, Turns, Work};
 
 const SAMPLE_SIZE: usize = MIB;
 
@@ -112,6 +112,11 @@ impl Dataset {
         self.decoder_memory
     }
 
+    /// The bytes of all its files, unless one is a pipe.
+    pub fn stored_size(&self) -> Option<u64> {
+        self.locations.iter().map(Location::stored_size).sum()
+    }
+
     pub fn is_pipe(&self) -> bool {
         self.pipe.is_some()
     }
@@ -190,6 +195,8 @@ impl Dataset {
         }
         *self.paused.lock() = None;
         let chunks = self.chunks(&known.reader, resources)?;
+        let _pass =
+            resources.meter.begin(Work::bytes(format!("infer the types of {}", self.name()), self.stored_size()));
         let turns = Turns::new(Ok(known.reader.duplicate()));
         resources.on_every_worker(|| {
             let _guard = OnPanic(|| turns.cancel_from(0));

@@ -13,9 +13,15 @@ use crate::io::system;
 pub(crate) enum Location {
     Stdin,
     Path(PathBuf),
-    Memory { name: String, bytes: Arc<[u8]> },
+    Memory {
+        name: String,
+        bytes: Arc<[u8]>,
+    },
     /// A temporary file, whose position is at its start.
-    Unnamed { name: String, file: Arc<File> },
+    Unnamed {
+        name: String,
+        file: Arc<File>,
+    },
 }
 
 impl Location {
@@ -31,12 +37,18 @@ impl Location {
     /// Whether a second `Input::open` gives the same bytes, as it does not for a pipe. Standard input that is
     /// redirected from a file does, since reading leaves its position alone.
     pub fn is_replayable(&self) -> bool {
+        self.stored_size().is_some()
+    }
+
+    /// Its size before any decompression, unless it is a pipe.
+    pub fn stored_size(&self) -> Option<u64> {
         let metadata = match self {
             Location::Stdin => system::duplicate(io::stdin()).and_then(|file| file.metadata()),
             Location::Path(path) => path.metadata(),
-            Location::Memory { .. } | Location::Unnamed { .. } => return true,
+            Location::Memory { bytes, .. } => return Some(bytes.len() as u64),
+            Location::Unnamed { file, .. } => file.metadata(),
         };
-        metadata.is_ok_and(|metadata| metadata.is_file())
+        metadata.ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
     }
 }
 

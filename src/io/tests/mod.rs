@@ -106,7 +106,8 @@ fn names_split_into_stem_format_and_compression() {
 #[test]
 fn workers_share_a_spill_file_that_has_no_name() {
     let folder = tempfile::tempdir().unwrap();
-    let spill = SpillFile::create(folder.path()).unwrap();
+    let create = |folder| SpillFile::create(&crate::resources::Resources::new(0, 1, folder, 0, 0));
+    let spill = create(folder.path().to_owned()).unwrap();
     on_workers(|| {
         (0..50).map(|count| table(count * 100)).try_for_each(|bytes| {
             let mut out = b"kept".to_vec();
@@ -118,6 +119,6 @@ fn workers_share_a_spill_file_that_has_no_name() {
     .unwrap();
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
     assert!(spill.read_into(spill.size() - 1, 2, &mut Vec::new()).is_err());
-    let error = message(SpillFile::create(&folder.path().join("absent")));
+    let error = message(create(folder.path().join("absent")));
     assert!(error.contains("absent") && error.contains("--tmp"), "{error}");
 }

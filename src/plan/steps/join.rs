@@ -133,6 +133,7 @@ impl Builder<'_> {
             condition: condition.transpose()?,
             overlap,
             is_lookup: step == "bring",
+            is_counted: self.settings.stats,
             row_id,
             right_id,
             restored: Some(Layout::default()),

@@ -89,7 +89,7 @@ impl Kept {
             let mut kept = kept.lock();
             let file = match &kept.file {
                 Some(file) => file,
-                None => kept.file.insert(Arc::new(SpillFile::create(resources.spill.folder())?)),
+                None => kept.file.insert(Arc::new(SpillFile::create(resources)?)),
             };
             (Arc::clone(file), kept.get(index)?.chunk)
         };

@@ -18,7 +18,7 @@ use super::chunk::{Chunk, Survey};
 use super::{BLOCK_SIZE, Reader, Settings};
 use crate::error::{Error, Result};
 use crate::io::{Block, Compression, Input, Location};
-use crate::resources::{KIB, MIB, Resources, Turns};
+use crate::resources::{KIB, MIB, Meter, Resources, Turns};
 use cutter::{Cutter, Loaded};
 pub(super) use kept::Keep;
 use kept::{Entry, Kept};
@@ -41,6 +41,8 @@ struct Feed {
     locations: Arc<[Location]>,
     file: usize,
     input: Option<Input>,
+    /// The stored bytes of the files before that one.
+    passed: u64,
     block_size: usize,
     window_limit: usize,
     compressions: Vec<Compression>,
@@ -55,7 +57,7 @@ enum Claim {
 }
 
 impl Feed {
-    fn claim(&mut self, headroom: usize) -> Result<Option<Claim>> {
+    fn claim(&mut self, headroom: usize, meter: &Meter) -> Result<Option<Claim>> {
         let Some(location) = self.locations.get(self.file) else { return Ok(None) };
         let input = match &mut self.input {
             Some(input) => input,
@@ -66,9 +68,12 @@ impl Feed {
         }
         let mut buffer = Vec::with_capacity(headroom + self.block_size + 1);
         buffer.resize(headroom, 0);
-        if let Some(block) = input.next(self.block_size, &mut buffer)? {
+        let block = input.next(self.block_size, &mut buffer)?;
+        meter.reach(self.passed + input.consumed());
+        if let Some(block) = block {
             return Ok(Some(Claim::Block(block, buffer, headroom)));
         }
+        self.passed += input.consumed();
         (self.input, self.file) = (None, self.file + 1);
         Ok(Some(Claim::EndOfFile))
     }
@@ -90,6 +95,7 @@ impl Cursor {
             locations: Arc::clone(locations),
             file: 0,
             input: None,
+            passed: 0,
             block_size: BLOCK_SIZE,
             window_limit: window_limit(settings.memory),
             compressions: Vec::new(),
@@ -149,6 +155,8 @@ pub(super) struct Chunks {
 struct Ready {
     chunks: VecDeque<Result<Chunk>>,
     task: u64,
+    /// The bytes of the kept chunks that have come by.
+    replayed: u64,
 }
 
 impl Ready {
@@ -194,11 +202,13 @@ impl Chunks {
             if let Some(task) = self.ready.lock().take(live_columns) {
                 return Some(task);
             }
-            let (turn, claim) = self.claim()?;
+            let (turn, claim) = self.claim(&resources.meter)?;
             let block = match claim {
                 Claim::Replay(entry) => {
                     let chunk = entry.and_then(Entry::load);
                     let mut ready = self.ready.wait(turn).ok()?;
+                    ready.replayed += chunk.as_ref().map_or(0, |chunk| chunk.range.len() as u64);
+                    resources.meter.reach(ready.replayed);
                     ready.chunks.push_back(chunk);
                     let task = ready.take(live_columns);
                     self.ready.pass(ready);
@@ -224,7 +234,7 @@ impl Chunks {
         }
     }
 
-    fn claim(&self) -> Option<(u64, Claim)> {
+    fn claim(&self, meter: &Meter) -> Option<(u64, Claim)> {
         let mut claims = self.claims.lock();
         let claim = if *claims < self.replays {
             Claim::Replay(self.cursor.kept.lock().get(*claims as usize))
@@ -232,7 +242,7 @@ impl Chunks {
             return None;
         } else {
             let mut feed = self.cursor.feed.lock();
-            feed.claim(self.cursor.headroom.load(Relaxed)).unwrap_or_else(|error| {
+            feed.claim(self.cursor.headroom.load(Relaxed), meter).unwrap_or_else(|error| {
                 (feed.input, feed.file) = (None, usize::MAX);
                 Some(Claim::Failure(error))
             })?
