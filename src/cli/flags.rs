@@ -60,7 +60,7 @@ pub struct Flags {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
     force_spill: Option<usize>,
 
-    /// The format: tsv, csv, json, jsonl or lines [default: from the extension, else the content]
+    /// The format: tsv, csv, json, jsonl, lines, vcf, bed, gff or gtf [default: from the extension, else the content]
     #[arg(long, value_name = "FORMAT", help_heading = READING)]
     from: Option<Format>,
     /// Declare types, as in 'chrom:text,pos:int'

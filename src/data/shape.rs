@@ -58,6 +58,8 @@ pub(crate) struct CellStyle {
     /// The columns that the kind was inferred from; none if it was declared. A kind other than text holds for the
     /// sample only, unless the plan has the reader check these columns.
     pub inferred_from: Vec<Origin>,
+    /// A format or a header gave the kind. The data may overrule it, but numbers of this kind are not codes.
+    pub is_stated: bool,
     /// Spellings that are missing whatever the kind.
     pub missing: Vec<Vec<u8>>,
     pub has_decimal_comma: bool,
@@ -90,6 +92,11 @@ impl Leaf {
     /// A table cell of inferred type, which may also be used as the text that it is.
     pub fn is_inferred(&self) -> bool {
         self.style().is_some_and(|style| !style.inferred_from.is_empty())
+    }
+
+    /// Whether nothing but the cells themselves speaks for the kind.
+    pub fn is_guessed(&self) -> bool {
+        self.is_inferred() && self.style().is_some_and(|style| !style.is_stated)
     }
 }
 

@@ -91,12 +91,12 @@ impl Engine<'_> {
     /// Whether the rest of an input could call for another plan.
     fn is_doubtful(&self, input: usize, least: Reliance) -> bool {
         let dataset = &self.inputs.datasets[input];
-        dataset.has_open_schema() || (!dataset.is_settled() && !self.plan.reliances.columns(input, least).is_empty())
+        dataset.watches_every_key() || (!dataset.is_settled() && !self.plan.reliances.columns(input, least).is_empty())
     }
 
     /// Whether it could call for one that writes the earlier rows otherwise.
     fn could_change_rows(&self, input: usize) -> bool {
-        if !self.inputs.datasets[input].has_open_schema() {
+        if !self.inputs.datasets[input].watches_every_key() {
             return self.is_doubtful(input, Reliance::Markers);
         }
         self.plan.needs_all_keys || self.plan.has_op(|op| matches!(op, Op::Write(write) if !write.format.is_json()))

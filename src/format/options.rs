@@ -20,6 +20,14 @@ pub enum Format {
     Jsonl,
     /// Plain text, with each line in the field `line`.
     Lines,
+    /// Variants, in the Variant Call Format.
+    Vcf,
+    /// Regions, in the Browser Extensible Data format.
+    Bed,
+    /// Features, in the General Feature Format, version 3.
+    Gff,
+    /// Features, in the Gene Transfer Format.
+    Gtf,
     /// Aligned columns for people to read. Output only.
     Table,
 }
@@ -31,6 +39,10 @@ const NAMES: &[(Format, &str, &[&str])] = &[
     (Format::Json, "json", &[]),
     (Format::Jsonl, "jsonl", &["ndjson"]),
     (Format::Lines, "lines", &[]),
+    (Format::Vcf, "vcf", &["gvcf"]),
+    (Format::Bed, "bed", &[]),
+    (Format::Gff, "gff", &["gff3"]),
+    (Format::Gtf, "gtf", &[]),
     (Format::Table, "table", &[]),
 ];
 
@@ -43,14 +55,17 @@ impl Format {
 
     /// Refuses a file name that promises a format which gaul does not write, so that none holds another than it says.
     pub(crate) fn refuse_unsupported(extension: &str) -> Result<()> {
-        const OTHERS: [&str; 13] =
-            ["parquet", "avro", "arrow", "feather", "xlsx", "xls", "xml", "bam", "bcf", "zip", "vcf", "gff", "gtf"];
+        const OTHERS: [&str; 10] = ["parquet", "avro", "arrow", "feather", "xlsx", "xls", "xml", "bam", "bcf", "zip"];
         if OTHERS.iter().any(|other| other.eq_ignore_ascii_case(extension)) {
             return Err(
                 Error::meta(format!("gaul does not write .{extension} files")).hint("name another format with --to")
             );
         }
         Ok(())
+    }
+
+    pub(crate) fn is_genomic(self) -> bool {
+        matches!(self, Format::Vcf | Format::Bed | Format::Gff | Format::Gtf)
     }
 
     pub(crate) fn is_json(self) -> bool {

@@ -54,6 +54,8 @@ pub(super) struct Builder<'a> {
     pub term_depth: usize,
     /// A step's result for the rows read so far would change if a JSON input had another key.
     pub needs_all_keys: bool,
+    /// The plan will not run. It is made to see whether keys that the inputs have not shown yet would be read.
+    pub has_unseen_keys: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -75,6 +77,7 @@ impl<'a> Builder<'a> {
             terms: 0,
             term_depth: 0,
             needs_all_keys: false,
+            has_unseen_keys: false,
         }
     }
 
@@ -140,15 +143,6 @@ impl<'a> Builder<'a> {
     /// Puts the column of `from` in `to` as well.
     pub fn alias(&mut self, from: Slot, to: Slot) {
         self.compute_many(&[from], &[to], move |frame| Ok(vec![frame.get(from).clone()]));
-    }
-
-    /// The same values in new slots.
-    pub fn copy(&mut self, shape: &Shape) -> Shape {
-        shape.map_slots(&mut |from| {
-            let to = self.slots.add_like(from);
-            self.alias(from, to);
-            to
-        })
     }
 
     /// The conversion of `slot` called `name`, made by `make` unless this block has it already.

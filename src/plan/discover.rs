@@ -40,6 +40,9 @@ impl Builder<'_> {
     /// Runs the plan so far, with a row for each text in `slot` of the current block, at any depth. `observe` is given
     /// the slot that the texts are in by then, and gives a column that is computed for what it sees.
     pub fn rehearse(&mut self, slot: Slot, observe: impl FnOnce(&mut Self, Slot) -> Result<Slot>) -> Result<()> {
+        if self.has_unseen_keys {
+            return Err(Error::cancelled());
+        }
         let mut blocks = self.blocks.clone();
         let mut found: Shape = Leaf::computed(slot, Kind::Text).into();
         // Each open block is closed as if its step ended here.

@@ -177,9 +177,12 @@ impl Builder<'_> {
             Format::refuse_unsupported(extension)?;
         }
         let encoding = self.encoding(rows, asked, options)?;
-        let sees_kinds = encoding.format.is_json() || encoding.missing.is_some();
-        self.rely_on_written(&rows.shape, sees_kinds, &encoding);
-        let encoder = encoder(&encoding, &rows.shape, rows.is_single)?;
+        let encoder = if encoding.format.is_genomic() {
+            self.genomic_encoder(rows, &encoding)?
+        } else {
+            self.rely_on_written(&rows.shape, encoding.format.is_json() || encoding.missing.is_some(), &encoding);
+            encoder(&encoding, &rows.shape, rows.is_single)?
+        };
         self.emit(Op::Write(Write { target, compression, format: encoding.format, encoder, only, span: self.span }));
         Ok(())
     }
@@ -187,7 +190,10 @@ impl Builder<'_> {
     fn encoding(&self, rows: &Rows, asked: Option<Format>, options: &WriteOptions) -> Result<Encoding> {
         let style = rows.input.as_ref().map(|(style, _)| style);
         let mut format = asked.or(style.map(|style| style.format)).unwrap_or(Format::Jsonl);
-        if asked.is_none() && !format.is_json() && rows.shape.fields().iter().any(|(_, field)| holds_entity(field)) {
+        let holds_entities = rows.shape.fields().iter().any(|(_, field)| holds_entity(field));
+        if asked.is_none() && format.is_genomic() {
+            format = self.fitting_format(rows, format, holds_entities);
+        } else if asked.is_none() && !format.is_json() && holds_entities {
             self.settings
                 .notes
                 .say("the result holds entities, so it is written as JSONL; --to tsv flattens them instead");
@@ -203,7 +209,7 @@ impl Builder<'_> {
                 .sep
                 .as_deref()
                 .map_or(Ok(inherited.map_or(usual, |style| style.separator)), separator_byte)?,
-            has_header: options.header.unwrap_or(!stays_bare),
+            has_header: options.header.unwrap_or(!stays_bare || format.is_genomic()),
             missing: options.missing.clone(),
             has_decimal_comma: inherited.is_some_and(|style| style.has_decimal_comma),
         })
@@ -212,7 +218,11 @@ impl Builder<'_> {
     /// A table takes a cell as it is, unless it is in a list or its spelling has to change.
     fn rely_on_written(&mut self, shape: &Shape, sees_kinds: bool, encoding: &Encoding) {
         shape.for_each_column(&mut |_, column| match column {
-            Shape::List(_, item) => self.rely_on_written(item, true, encoding),
+            Shape::List(_, item) => {
+                // Items that a header has typed were split at their commas, and are joined as they were.
+                let is_stated = item.leaf().and_then(Leaf::style).is_some_and(|style| style.is_stated);
+                self.rely_on_written(item, sees_kinds || !is_stated, encoding);
+            }
             Shape::Leaf(leaf)
                 if sees_kinds
                     || leaf.style().is_some_and(|style| style.has_decimal_comma != encoding.has_decimal_comma) =>

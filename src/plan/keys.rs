@@ -107,7 +107,7 @@ impl Builder<'_> {
         let key = self.key_of_keys(keys, order)?;
         let mut spellings = Vec::new();
         for key in keys {
-            if let Some(leaf) = key.term.shape.leaf().filter(|leaf| leaf.is_inferred() && has_spellings(leaf)) {
+            if let Some(leaf) = key.term.shape.leaf().filter(|leaf| leaf.is_guessed() && has_spellings(leaf)) {
                 spellings.push((key.names.join("."), self.cleaned(leaf).slot));
             }
         }

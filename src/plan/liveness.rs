@@ -180,7 +180,7 @@ fn carry(grouping: &mut Grouping, accumulated: Vec<Slot>, live: &SlotSet) {
 /// Goes forwards, giving each wide operation the layout of its rows. Returns the slots that the last rows have.
 fn lay_out(stream: &mut Stream, stored: &[Vec<Slot>], slots: &Slots) -> Vec<Slot> {
     let mut present = match &stream.start {
-        Start::Scan { binding, .. } => binding.shape.slots(),
+        Start::Scan { binding, .. } => binding.slots(),
         Start::Stored(store) => stored[*store].clone(),
         Start::Unit => Vec::new(),
     };

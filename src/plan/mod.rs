@@ -9,6 +9,7 @@ mod endpoints;
 mod explain;
 mod expression;
 mod functions;
+mod genomic;
 mod keys;
 mod liveness;
 mod nesting;

@@ -9,7 +9,7 @@ use super::paths::{self, Location};
 use super::windows::Partition;
 use crate::data::{Shape, Slot};
 use crate::error::{Error, Result};
-use crate::format::InputStyle;
+use crate::format::{InputStyle, Verbatim};
 use crate::lang::ast::Path;
 
 /// What is known about the rows between two steps.
@@ -24,6 +24,8 @@ pub(super) struct Rows {
     pub sources: Vec<Joined>,
     /// How the first input was written, and its fields' names.
     pub input: Option<(InputStyle, Rc<[String]>)>,
+    /// The first input's header and text, if its format can be written back from them.
+    pub verbatim: Option<Verbatim>,
 }
 
 #[derive(Clone)]
@@ -35,7 +37,7 @@ pub(super) struct Joined {
 
 impl Rows {
     pub fn new(shape: Shape) -> Rows {
-        Rows { shape, is_single: false, enclosing: Vec::new(), sources: Vec::new(), input: None }
+        Rows { shape, is_single: false, enclosing: Vec::new(), sources: Vec::new(), input: None, verbatim: None }
     }
 }
 

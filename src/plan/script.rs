@@ -68,7 +68,11 @@ pub(crate) fn goes_to_result(pipeline: &Pipeline) -> bool {
 }
 
 pub(crate) fn compile(script: &Script, settings: &Settings, host: &dyn Host) -> Result<Plan> {
-    let mut builder = Builder::new(settings, host);
+    Ok(compile_with(script, Builder::new(settings, host))?.with_unseen_keys_doubted(script, settings, host))
+}
+
+pub(super) fn compile_with(script: &Script, mut builder: Builder) -> Result<Plan> {
+    let settings = builder.settings;
     let (mut last, mut result) = (None, None);
     let spans = script.statements.iter().filter_map(|statement| match statement {
         Statement::Run { pipeline, span } => goes_to_result(pipeline).then_some(*span),
@@ -123,6 +127,7 @@ impl Builder<'_> {
             needs_all_keys: self.needs_all_keys,
             tallies: self.tallies.clone(),
         }
+        .with_own_doubts()
     }
 
     fn define_source(&mut self, name: &Name, pipeline: &Pipeline) -> Result<()> {
@@ -208,11 +213,15 @@ impl Builder<'_> {
 
     pub(super) fn read(&mut self, files: &[PathBuf], options: &ReadOptions) -> Result<Rows> {
         let (input, dataset) = self.host.open(files, options)?;
-        let binding = dataset.bind(input, &mut self.slots);
+        let binding = match self.has_unseen_keys {
+            true => dataset.bind_with_unseen_keys(input, &mut self.slots),
+            false => dataset.bind(input, &mut self.slots),
+        };
         let names = binding.shape.fields().iter().map(|(name, _)| name.clone()).collect();
         let rows = Rows {
             is_single: dataset.is_single(),
             input: Some((dataset.style(), names)),
+            verbatim: binding.verbatim.clone(),
             ..Rows::new(binding.shape.clone())
         };
         self.start = Start::Scan { input, binding, live: SlotSet::default() };
@@ -232,8 +241,7 @@ impl Builder<'_> {
         })?;
         (self.start, self.block().ops) = (stream.start, stream.ops);
         // New slots let the source meet itself in a join.
-        let shape = self.copy(&rows.shape);
-        Ok(Rows { shape, ..rows }.named(Some(&name.text)))
+        Ok(self.copy_rows(rows).named(Some(&name.text)))
     }
 
     fn literal_source(&mut self, expr: &Expr) -> Result<Rows> {

@@ -57,7 +57,12 @@ fn common_kind(leaves: &[&Leaf]) -> Kind {
 /// Cells stay cells, markers and all, if whatever joins them reads the same way.
 fn common_style(leaves: &[&Leaf], kind: &Kind) -> Option<CellStyle> {
     let styles: Vec<&Arc<CellStyle>> = leaves.iter().filter_map(|leaf| leaf.style()).collect();
-    let bare = |style: &CellStyle| CellStyle { inferred_from: Vec::new(), non_number: None, ..style.clone() };
+    let bare = |style: &CellStyle| CellStyle {
+        inferred_from: Vec::new(),
+        is_stated: false,
+        non_number: None,
+        ..style.clone()
+    };
     let first = bare(styles.first()?);
     let reads_alike = |leaf: &&Leaf| match leaf.style() {
         Some(style) => bare(style) == first,
@@ -67,6 +72,7 @@ fn common_style(leaves: &[&Leaf], kind: &Kind) -> Option<CellStyle> {
     let keeps_markers = styles.len() == leaves.len() || leaves.iter().all(|leaf| leaf.kind.is_text() == kind.is_text());
     (keeps_markers && leaves.iter().all(reads_alike)).then(|| CellStyle {
         inferred_from: styles.iter().flat_map(|style| style.inferred_from.iter().copied()).collect(),
+        is_stated: styles.iter().all(|style| style.is_stated),
         non_number: styles.iter().find_map(|style| style.non_number.clone()),
         ..first
     })

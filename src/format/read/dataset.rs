@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use super::scan::{Run, Scan};
 use super::source::{self, Chunks, Cursor, Keep, OnPanic};
 use super::{Change, FAMILIES, InputStyle, Reader, Settings, Start, Wanted, family};
-use crate::data::{Kind, Shape, SlotSet, Slots, quoted_name};
+use crate::data::{Kind, Shape, Slot, SlotSet, Slots, quoted_name};
 use crate::error::{Error, Notes, Result};
-use crate::format::{Format, ReadOptions};
+use crate::format::{Format, ReadOptions, Verbatim};
 use crate::io::{Compression, Location};
 use crate::resources::{MIB, Resources, Turns, Work};
 
@@ -41,7 +41,25 @@ struct Known {
 pub(crate) struct Binding {
     /// An entity.
     pub shape: Shape,
+    pub verbatim: Option<Verbatim>,
     known: Known,
+}
+
+impl Binding {
+    /// The slots that a scan can fill, with the text of each column in that column's place.
+    pub fn slots(&self) -> Vec<Slot> {
+        let texts = self.verbatim.iter().flat_map(|verbatim| &verbatim.columns).map(|&(_, text)| text);
+        texts.chain(self.shape.slots()).collect()
+    }
+
+    /// The columns that a plan relies on if it reads the `live` slots, or uses every key that there is.
+    pub fn doubts(&self, live: &SlotSet, needs_all_keys: bool) -> Vec<usize> {
+        if self.known.is_settled {
+            Vec::new()
+        } else {
+            self.known.reader.doubts(self.shape.fields(), live, needs_all_keys)
+        }
+    }
 }
 
 pub(crate) struct ScanRequest<'a> {
@@ -133,21 +151,40 @@ impl Dataset {
 
     /// Whether any row may still bring a new key or kind.
     pub fn has_open_schema(&self) -> bool {
+        self.watches_every_key() || (!self.is_settled() && self.style().format.is_genomic())
+    }
+
+    /// Whether a new key or kind contradicts every scan, and not only one that has asked for it to be checked.
+    pub fn watches_every_key(&self) -> bool {
         !self.is_settled() && self.style().format.is_json()
     }
 
     /// New slots for the types as they are now known. `input` goes into the origins of table columns.
     pub fn bind(&self, input: usize, slots: &mut Slots) -> Binding {
         let known = self.known.lock().clone();
+        self.bind_known(known, input, slots)
+    }
+
+    /// A binding that cannot be scanned, in which each column of keys has one more than is known.
+    pub fn bind_with_unseen_keys(&self, input: usize, slots: &mut Slots) -> Binding {
+        let mut known = self.known.lock().clone();
+        if let Some(reader) = known.reader.with_unseen_keys().filter(|_| !known.is_settled) {
+            known.reader = reader.into();
+        }
+        self.bind_known(known, input, slots)
+    }
+
+    fn bind_known(&self, known: Known, input: usize, slots: &mut Slots) -> Binding {
         let mut fields = known.reader.bind(input, slots);
+        let verbatim = known.reader.verbatim(&fields, slots);
         if let Some(name) = &self.settings.options.filename {
             fields.push((name.clone(), Shape::spelled(&Kind::Text.into(), slots)));
         }
-        Binding { shape: Shape::Entity(fields), known }
+        Binding { shape: Shape::Entity(fields), verbatim, known }
     }
 
     pub fn scan(&self, request: ScanRequest, resources: &Arc<Resources>) -> Result<Scan> {
-        let ScanRequest { binding: Binding { shape, known }, live, checked, keep, resume } = request;
+        let ScanRequest { binding: Binding { shape, verbatim, known }, live, checked, keep, resume } = request;
         let paused = self.paused.lock().take();
         let chunks = if resume {
             let paused = paused.ok_or_else(|| self.not_paused())?;
@@ -162,7 +199,8 @@ impl Dataset {
             _ => (shape.fields(), None),
         };
         let checked = if known.is_settled { &[] } else { checked };
-        let wanted = Wanted { fields, live, checked, record_limit: resources.record_limit };
+        let wanted =
+            Wanted { fields, verbatim: verbatim.as_ref(), live, checked, record_limit: resources.record_limit };
         Ok(Scan {
             run: Run::new(chunks, Arc::clone(&known.reader).decoder(&wanted)),
             paused: Arc::clone(&self.paused),

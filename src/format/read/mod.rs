@@ -5,6 +5,7 @@
 
 mod chunk;
 mod dataset;
+mod genomic;
 mod json;
 mod locations;
 mod masks;
@@ -19,7 +20,7 @@ mod tests;
 use std::any::Any;
 use std::sync::Arc;
 
-use super::Format;
+use super::{Format, Verbatim};
 use crate::data::{Frame, Kind, Shape, SlotSet, Slots};
 use crate::error::{Error, Result};
 use crate::resources::KIB;
@@ -37,10 +38,13 @@ const BLOCK_SIZE: usize = 256 * KIB;
 type Open = fn(&Start, &Arc<Settings>) -> Result<Box<dyn Reader>>;
 
 /// The formats that can be read as one input, and their reader.
-const FAMILIES: [(&[Format], Open); 3] = [
+const FAMILIES: [(&[Format], Open); 6] = [
     (&[Format::Tsv, Format::Csv], table::open),
     (&[Format::Lines], table::open),
     (&[Format::Json, Format::Jsonl], json::open),
+    (&[Format::Vcf], genomic::open),
+    (&[Format::Bed], genomic::open),
+    (&[Format::Gff, Format::Gtf], genomic::open),
 ];
 
 /// The place of `format` in [`FAMILIES`].
@@ -121,6 +125,21 @@ trait Reader: Send + Sync {
 
     fn bind(&self, input: usize, slots: &mut Slots) -> Vec<(String, Shape)>;
 
+    /// What writes `fields`, which `bind` gave, back as they were read.
+    fn verbatim(&self, _fields: &[(String, Shape)], _slots: &mut Slots) -> Option<Verbatim> {
+        None
+    }
+
+    /// A copy with one more key in each column of keys, if the format has such columns.
+    fn with_unseen_keys(&self) -> Option<Box<dyn Reader>> {
+        None
+    }
+
+    /// The columns that have to be checked if these slots are read, whatever is done with them.
+    fn doubts(&self, _fields: &[(String, Shape)], _live: &SlotSet, _needs_all_keys: bool) -> Vec<usize> {
+        Vec::new()
+    }
+
     fn decoder(self: Arc<Self>, wanted: &Wanted) -> Box<dyn Decoder>;
 
     fn duplicate(&self) -> Box<dyn Reader>;
@@ -154,6 +173,7 @@ const MOST_CELLS: usize = 256 * KIB;
 struct Wanted<'a> {
     /// What `Reader::bind` gave.
     fields: &'a [(String, Shape)],
+    verbatim: Option<&'a Verbatim>,
     live: &'a SlotSet,
     checked: &'a [usize],
     record_limit: usize,

@@ -62,6 +62,11 @@ impl Settings {
         given.into_iter().find(|(is_given, _)| *is_given).map(|(_, name)| name)
     }
 
+    /// Whether the options are such that no genomic format can be meant.
+    pub fn describes_table(&self) -> bool {
+        self.table_option().is_some() || self.schema.is_some()
+    }
+
     /// The error for a name in `--types` that is not among `names`.
     pub fn undeclarable<'a>(&self, name: &str, names: impl IntoIterator<Item = &'a str>) -> Error {
         Error::meta(format!("--types names {}, which {} does not have", quoted_name(name), self.name))

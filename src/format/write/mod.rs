@@ -1,9 +1,10 @@
-//! Batches to bytes: tables, JSON and plain lines.
+//! Batches to bytes: tables, JSON, plain lines and the genomic formats.
 
 mod aligned;
 mod blocks;
 mod cells;
 mod delimited;
+mod genomic;
 mod json;
 mod native;
 mod quoting;
@@ -12,6 +13,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub(crate) use genomic::{changed_samples, genomic_encoder, still_fits};
 pub(crate) use json::write_json_values;
 
 use super::options::Format;
@@ -79,6 +81,7 @@ pub(crate) fn encoder(encoding: &Encoding, shape: &Shape, is_single: bool) -> Re
     Ok(match encoding.format {
         Format::Tsv | Format::Csv => Arc::new(delimited::Delimited::table(encoding, shape)?),
         Format::Lines => Arc::new(delimited::Delimited::lines(encoding, shape)?),
+        Format::Vcf | Format::Bed | Format::Gff | Format::Gtf => genomic_encoder(encoding, shape, None, &[])?,
         Format::Table => Arc::new(aligned::Aligned::new(encoding, shape)?),
         Format::Json | Format::Jsonl => Arc::new(json::Json::new(encoding.format, shape, is_single)),
     })

@@ -40,6 +40,7 @@ impl Builder<'_> {
                 .say(format!("one side of a union lacks {names}{more}, which will be missing in its rows"));
         }
         (rows.shape, rows.is_single) = (common, false);
+        rows.forget_text();
         Ok(())
     }
 

@@ -43,6 +43,7 @@ impl Builder<'_> {
         rows.shape = key_entity(keys)?;
         rows.is_single = keys.is_empty();
         rows.sources.clear();
+        rows.forget_text();
         let all = paths::fields_mut(&mut rows.shape);
         all.extend(fields);
         paths::check_unique(all, self.span)
@@ -78,7 +79,7 @@ impl Builder<'_> {
     pub(super) fn group_by(&mut self, step: &'static str, keys: &[Key], item: Shape) -> Result<Shape> {
         let grouping = self.grouping(step, keys, Order::default())?;
         let is_spelled_alike =
-            keys.iter().all(|key| key.term.shape.leaf().is_some_and(|leaf| leaf.is_inferred() || !has_spellings(leaf)));
+            keys.iter().all(|key| key.term.shape.leaf().is_some_and(|leaf| leaf.is_guessed() || !has_spellings(leaf)));
         let members = item.slots();
         let list = Shape::list(item, &mut self.slots);
         let (output, items) = (list.slots()[0], SlotSet::default());

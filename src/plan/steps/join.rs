@@ -145,6 +145,7 @@ impl Builder<'_> {
         }
         if keeps_right {
             rows.shape.set_optional(true);
+            rows.forget_text();
             self.fill_left_keys(rows, has_left, &left_keys, &right_keys)?;
         }
         let mut brought = brought;

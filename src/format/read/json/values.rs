@@ -61,7 +61,7 @@ impl JsonValues {
         }
         let shape = fields[0].1.clone();
         let live: SlotSet = shape.all_slots().into_iter().collect();
-        let wanted = Wanted { fields: &fields, live: &live, checked: &[], record_limit: MOST_PADDING };
+        let wanted = Wanted { fields: &fields, verbatim: None, live: &live, checked: &[], record_limit: MOST_PADDING };
         let decoder = Arc::<dyn Reader>::from(self.0.duplicate()).decoder(&wanted);
         let too_sparse = |_| Error::data("the JSON texts of neighbouring rows have too many different keys to fit");
         Ok((shape, move |texts: &Texts| decoder.decode(&records(texts)).map_err(too_sparse)))

@@ -1,6 +1,6 @@
 //! A file's format, from the options, its name or its first bytes.
 
-use super::super::{Settings, json};
+use super::super::{Settings, genomic, json};
 use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::io::FileName;
@@ -27,7 +27,8 @@ pub(super) fn format(name: &str, start: &[u8], settings: &Settings) -> Result<(F
         refuse_binary(name, start)?;
     }
     let is_json = || settings.table_option().is_none() && json::is_likely(start);
-    let guess = || (if is_json() { Format::Json } else { Format::Csv }, true);
+    let other = || genomic::recognise(start).filter(|_| !settings.describes_table()).unwrap_or(Format::Csv);
+    let guess = || (if is_json() { Format::Json } else { other() }, true);
     Ok(named_format(name, settings).map_or_else(guess, |format| (format, false)))
 }
 

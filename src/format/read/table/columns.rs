@@ -41,7 +41,7 @@ impl Column {
 
 /// The cells at one place in each row. An empty one is an empty range.
 #[inline]
-pub(super) fn cells(table: &Table, place: usize) -> impl Iterator<Item = Range> + Clone {
+pub(in crate::format::read) fn cells(table: &Table, place: usize) -> impl Iterator<Item = Range> + Clone {
     let starts = table.starts.get(place..).unwrap_or_default();
     starts.windows(2).step_by(table.width).map(|pair| Range { start: pair[0], end: pair[1] - 1 })
 }

@@ -12,7 +12,7 @@ use crate::data::{Kind, Range};
 
 /// The kinds that some cell has ruled out, and what else has been seen. More cells only ever add bits.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Evidence(pub u16);
+pub(in crate::format::read) struct Evidence(pub u16);
 
 const UNKNOWN: u16 = 1;
 const BOOL: u16 = 1 << 1;
@@ -92,7 +92,7 @@ impl Evidence {
 
 /// How an input spells its values.
 #[derive(Clone)]
-pub(super) struct Spelling {
+pub(in crate::format::read) struct Spelling {
     /// The float bits that the decimal marks in use allow.
     floats: u16,
     missing: Vec<Vec<u8>>,

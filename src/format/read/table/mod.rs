@@ -17,9 +17,10 @@ use crate::data::{CellStyle, Form, Kind, Leaf, Origin, Repr, Shape, Slots, Table
 use crate::error::Result;
 use crate::format::Format;
 use crate::resources::MIB;
-use columns::{Column, cells};
+use columns::Column;
+pub(super) use columns::cells;
 use dialect::Dialect;
-use evidence::{Evidence, Spelling};
+pub(super) use evidence::{Evidence, Spelling};
 use header::Header;
 use layout::Layout;
 
@@ -87,6 +88,7 @@ impl TableReader {
         let bytes = |text: &Option<String>| text.clone().map(String::into_bytes);
         let style = CellStyle {
             inferred_from: if column.declared.is_some() { Vec::new() } else { vec![origin] },
+            is_stated: false,
             missing: self.settings.missing.clone(),
             has_decimal_comma: self.has_decimal_comma(column),
             true_text: bytes(&self.settings.options.true_text),
