@@ -80,10 +80,10 @@ impl Screen {
         if self.has_lines {
             self.log(&pass);
         } else if !(self.may_have_rows || may_be_typed && std::io::stdin().is_terminal()) {
-            let bar = self.bar.get_or_insert_with(|| new_bar(pass.total()));
-            bar.update(|state| state.set_pos(pass.done()));
+            let bar = self.bar.get_or_insert_with(|| new_bar(pass.total()).with_position(pass.done()));
             // The name comes last, since a narrow terminal cuts the end off.
             bar.set_message(format!("{} | pass {}: {}", figures(&pass), pass.number(), pass.name()));
+            bar.update(|state| state.set_pos(pass.done()));
         }
     }
 

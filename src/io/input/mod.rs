@@ -104,17 +104,12 @@ impl Input {
         self.compression
     }
 
-    /// The stored bytes that `next` has passed, out of `total_size`.
+    /// The stored bytes that `next` has passed, out of [`Location::stored_size`].
     pub fn consumed(&self) -> u64 {
         match self.method {
             Method::Stretches { offset, .. } => offset,
             _ => self.reader.position(),
         }
-    }
-
-    /// The size as stored, unless this is a pipe.
-    pub fn total_size(&self) -> Option<u64> {
-        self.reader.source().size()
     }
 }
 

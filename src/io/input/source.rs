@@ -114,14 +114,6 @@ impl Source {
     pub fn regular_file(&self) -> Option<&Arc<RegularFile>> {
         if let Medium::Regular(regular) = &self.medium { Some(regular) } else { None }
     }
-
-    pub fn size(&self) -> Option<u64> {
-        match &self.medium {
-            Medium::Regular(regular) => Some(regular.size()),
-            Medium::Pipe(_) => None,
-            Medium::Memory(bytes) => Some(bytes.len() as u64),
-        }
-    }
 }
 
 impl Medium {

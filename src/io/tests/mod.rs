@@ -51,7 +51,7 @@ fn read(location: &Location, size: usize) -> Result<Vec<u8>> {
         }
     })?;
     let (input, _) = input.into_inner().unwrap();
-    assert!(input.total_size().is_none_or(|size| size == input.consumed()));
+    assert!(location.stored_size().is_none_or(|size| size == input.consumed()));
     Ok(blocks.into_inner().unwrap().into_values().collect::<Vec<_>>().concat())
 }
 
