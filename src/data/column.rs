@@ -58,9 +58,7 @@ impl List {
 
     /// The row that each item belongs to.
     pub fn owners(&self) -> Vec<u32> {
-        let mut owners = Vec::with_capacity(self.items.len());
-        self.offsets[1..].iter().zip(0..).for_each(|(&end, row)| owners.resize(end as usize, row));
-        owners
+        owners(&self.offsets)
     }
 
     /// The items, each with its row as its origin.
@@ -79,6 +77,20 @@ impl List {
         }
         List::new(offsets, self.items.gather(&items))
     }
+}
+
+/// For runs that begin at `offsets`, the last of which is their end, the run that each position is in.
+pub(crate) fn owners(offsets: &[u32]) -> Vec<u32> {
+    // A sum over marks, since a loop for each run would be mispredicted at every end.
+    let mut owners = vec![0u32; offsets.last().map_or(0, |&end| end as usize) + 1];
+    offsets.iter().skip(1).for_each(|&end| owners[end as usize] += 1);
+    owners.pop();
+    let mut sum = 0;
+    for owner in &mut owners {
+        sum += *owner;
+        *owner = sum;
+    }
+    owners
 }
 
 macro_rules! column_from_vector {
@@ -126,7 +138,7 @@ impl Column {
     pub fn texts(&self) -> Texts {
         match self {
             Column::Text(texts) => texts.clone(),
-            Column::Cell(cells, index) => cells.texts(*index, 1),
+            Column::Cell(cells, index) => cells.column(*index),
             _ => Texts::repeated(None, self.missing_rows()),
         }
     }
@@ -188,8 +200,11 @@ impl Column {
         }
         if let Column::Text(_) | Column::Cell(..) = self {
             let texts = self.texts();
-            let kept =
-                texts.ranges.iter().zip(flags).map(|(&range, &flag)| if flag == 1 { Range::MISSING } else { range });
+            let kept = texts
+                .ranges
+                .iter()
+                .zip(flags)
+                .map(|(&range, &flag)| std::hint::select_unpredictable(flag == 1, Range::MISSING, range));
             return texts.with_ranges(kept.collect()).into();
         }
         self.gather(&flags.iter().zip(0..).map(|(&flag, row)| if flag == 1 { NO_ROW } else { row }).collect::<Vec<_>>())

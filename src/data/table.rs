@@ -1,6 +1,6 @@
 //! Table cells left where they were read, so that neighbours can travel and be written as one piece.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::column::{Column, NO_ROW};
 use super::marks;
@@ -41,11 +41,12 @@ pub(crate) struct Cells {
     pub table: Arc<Table>,
     /// `None` is every row. [`NO_ROW`] is a row of missing cells.
     pub rows: Option<Vec<u32>>,
+    columns: OnceLock<Vec<OnceLock<Texts>>>,
 }
 
 impl Cells {
     pub fn all(table: Table) -> Arc<Cells> {
-        Arc::new(Cells { table: Arc::new(table), rows: None })
+        Arc::new(Cells { table: Arc::new(table), rows: None, columns: OnceLock::new() })
     }
 
     pub fn len(&self) -> usize {
@@ -57,21 +58,28 @@ impl Cells {
             None => rows.to_vec(),
             Some(own) => rows.iter().map(|&row| own.get(row as usize).copied().unwrap_or(NO_ROW)).collect(),
         };
-        Cells { table: Arc::clone(&self.table), rows: Some(rows) }
+        Cells { table: Arc::clone(&self.table), rows: Some(rows), columns: OnceLock::new() }
+    }
+
+    /// One column. It is kept, since several steps usually read it.
+    pub fn column(&self, index: usize) -> Texts {
+        let columns = self.columns.get_or_init(|| vec![OnceLock::new(); self.table.width]);
+        columns[index].get_or_init(|| self.texts(index, 1)).clone()
     }
 
     /// `count` cells from column `first`, with the separators between them. Missing where that is empty.
-    pub fn texts(&self, first: usize, count: usize) -> Texts {
-        let Table { starts, width, .. } = &*self.table;
-        let range = |line: &[u32]| {
-            let (start, end) = (line[0], line[count] - 1);
-            if start == end { Range::MISSING } else { Range { start, end } }
+    fn texts(&self, first: usize, count: usize) -> Texts {
+        let (starts, width) = (self.table.starts.get(first..).unwrap_or_default(), self.table.width);
+        let range = move |line: &[u32]| {
+            let range = Range { start: line[0], end: line[count] - 1 };
+            std::hint::select_unpredictable(range.start == range.end, Range::MISSING, range)
         };
-        let of_row = |row: usize| starts.get(row * width + first..=row * width + first + count);
-        let ranges = match &self.rows {
-            None => (0..self.table.rows()).map(|row| of_row(row).map_or(Range::MISSING, range)).collect(),
-            Some(rows) => rows.iter().map(|&row| of_row(row as usize).map_or(Range::MISSING, range)).collect(),
-        };
+        let of_row = move |row: usize| starts.get(row * width..row * width + count + 1).map_or(Range::MISSING, range);
+        let mut ranges = vec![Range::MISSING; self.len()];
+        match &self.rows {
+            None => ranges.iter_mut().enumerate().for_each(|(row, range)| *range = of_row(row)),
+            Some(rows) => ranges.iter_mut().zip(rows).for_each(|(range, &row)| *range = of_row(row as usize)),
+        }
         Texts::new(Arc::clone(&self.table.bytes), ranges)
     }
 }
@@ -96,7 +104,8 @@ pub(crate) fn pieces(columns: &[&Column], separator: u8) -> Vec<Piece> {
     };
     let piece = |run: &[&Column]| match run[0] {
         Column::Cell(cells, first) => {
-            Piece { texts: cells.texts(*first, run.len()), cells: run.len(), is_plain: is_plain(cells) }
+            let texts = if run.len() == 1 { cells.column(*first) } else { cells.texts(*first, run.len()) };
+            Piece { texts, cells: run.len(), is_plain: is_plain(cells) }
         }
         column => Piece { texts: column.texts(), cells: 1, is_plain: false },
     };

@@ -9,7 +9,7 @@ use super::group::{Room, check_spellings, first_rows};
 use super::sink::{At, Feed, Sink, Traits, at_origin};
 use super::sorting::{after_step, positions};
 use crate::data::bytes::{put_varint, take_varint};
-use crate::data::{Column, Frame, KeyTable, NO_ROW, Range, Texts, TextsBuilder};
+use crate::data::{Column, Frame, KeyTable, NO_ROW, Range, Texts, TextsBuilder, owners};
 use crate::error::Result;
 use crate::expr::aggregate::{Accumulator, Update};
 use crate::plan::op::Aggregate;
@@ -19,6 +19,8 @@ use crate::sort::{Sorter, Writer, put_position, take_position};
 const TRIAL_ROWS: usize = 100_000;
 /// A batch of results has at most this many pivot cells, empty ones included.
 const MOST_CELLS: usize = 32 << 10;
+/// But a batch of few rows pays for each column, so a wide pivot's has this many as far as memory allows.
+const WIDE_ROWS: usize = 32;
 
 fn accumulators(aggregate: &Aggregate) -> Vec<Box<dyn Accumulator>> {
     aggregate.calls.iter().map(|(function, _)| function.accumulator()).collect()
@@ -37,7 +39,8 @@ impl Engine<'_> {
             let nothing = Fold::new(aggregate, &Frame::new(1), &[0, 1]).finish()?;
             return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
         }
-        let most_groups = (MOST_CELLS / (width(aggregate) * aggregate.calls.len().max(1))).max(1);
+        let cells = width(aggregate) * aggregate.calls.len().max(1);
+        let most_groups = (MOST_CELLS / cells).max((self.resources.work / 96 / cells).clamp(1, WIDE_ROWS));
         self.merge(&sorted, Some(most_groups), next, |open: &mut Option<(Fold, Room)>, batch, worker| {
             let (mut rows, mut states) = (batch.payloads.clone(), Vec::new());
             for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
@@ -118,16 +121,10 @@ impl<'a> Fold<'a> {
         if self.accumulators.is_empty() {
             return Ok(());
         }
-        // A sum over marks, since a loop for each group would be mispredicted at every end.
-        let mut groups = vec![0u32; rows.len() + 1];
-        starts[1..].iter().for_each(|&start| groups[start as usize] = width(self.aggregate) as u32);
-        groups.pop();
-        groups.iter_mut().fold(0, |sum, group| {
-            *group += sum;
-            *group
-        });
-        if let Some((cells, _)) = self.aggregate.cells {
-            groups.iter_mut().zip(rows.get(cells).ints().iter()).for_each(|(group, &cell)| *group += cell as u32);
+        let mut groups = owners(starts);
+        if let Some((cells, width)) = self.aggregate.cells {
+            let cells = rows.get(cells).ints();
+            groups.iter_mut().zip(cells.iter()).for_each(|(group, &cell)| *group = *group * width as u32 + cell as u32);
         }
         for &(row, mut at) in states {
             let group = std::mem::replace(&mut groups[row], NO_ROW) as usize;

@@ -79,7 +79,7 @@ impl Room {
             );
             Error::data(message)
                 .at(keyed.span)
-                .hint("raise --memory, add keys, or use `aggregate`, which takes groups of any size")
+                .hint("raise --memory or add keys; a group of any size can be written as JSON, or reduced to plain values with `aggregate`")
         })?;
         self.size += more;
         self.reservations.push(reservation);

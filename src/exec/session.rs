@@ -18,7 +18,7 @@ use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
 use crate::io::{Destination, Location};
 use crate::lang::ast::Script;
-use crate::plan::op::Op;
+use crate::plan::op::{Group, Op};
 use crate::plan::{self, Host, Plan, Reliance, Settings};
 use crate::resources::{Meter, Resources, Spill};
 
@@ -36,12 +36,12 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
-    /// `codecs` take memory once and for each worker. With `keeps_spare`, sorted runs leave most of the store free.
-    fn resources(&self, codecs: (usize, usize), keeps_spare: bool) -> Resources {
+    /// `codecs` take memory once and for each worker. Sorted runs leave `spare` eighths of the store free.
+    fn resources(&self, codecs: (usize, usize), spare: usize) -> Resources {
         let mut resources = Resources::new(self.memory, self.threads, PathBuf::new(), codecs.0, codecs.1);
         resources.spill = Spill::new(self.tmp.clone(), self.compresses_spill);
         resources.meter = Arc::clone(&self.meter);
-        resources.spare = if keeps_spare { resources.store.free() * 2 / 3 } else { 0 };
+        resources.spare = resources.store.free() / 8 * spare;
         resources.forcing(self.forced_work)
     }
 }
@@ -103,7 +103,7 @@ impl Host for Session<'_> {
 
 impl<'a> Session<'a> {
     pub fn new(script: &'a Script, settings: &'a Settings, limits: &'a Limits) -> Self {
-        let sampling = Arc::new(limits.resources((0, 0), false));
+        let sampling = Arc::new(limits.resources((0, 0), 0));
         Session {
             script,
             settings,
@@ -129,15 +129,17 @@ impl<'a> Session<'a> {
         // One input is read at a time, but every output is open throughout.
         let decoders = self.datasets().into_iter().map(|dataset| dataset.decoder_memory());
         let decoder = decoders.fold((0, 0), |most, need| (most.0.max(need.0), most.1.max(need.1)));
-        let (mut encoder, mut keeps_spare) = ((0, 0), false);
+        let (mut encoder, mut spare) = ((0, 0), 0);
         plan.visit(&mut |_| {}, &mut |op| match op {
             Op::Write(write) => {
                 let memory = write.compression.encoder_memory();
                 encoder = (encoder.0 + memory.once, encoder.1.max(memory.per_worker));
             }
-            _ => keeps_spare |= matches!(op, Op::Join(_) | Op::Group(_) | Op::Aggregate(_) | Op::Each { .. }),
+            Op::Group(Group { streamed: None, .. }) => spare = 7,
+            Op::Join(_) | Op::Aggregate(_) | Op::Each { .. } => spare = spare.max(5),
+            _ => {}
         });
-        Arc::new(self.limits.resources((decoder.0 + encoder.0, decoder.1 + encoder.1), keeps_spare))
+        Arc::new(self.limits.resources((decoder.0 + encoder.0, decoder.1 + encoder.1), spare))
     }
 
     /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.

@@ -10,7 +10,7 @@ use std::sync::atomic::AtomicBool;
 use super::matching::{Emit, Matching, Right};
 use super::{Side, Tally};
 use crate::data::bytes::{put_varint, take_varint};
-use crate::data::{Frame, NO_ROW, Range, Slot};
+use crate::data::{Frame, NO_ROW, Range, Slot, owners};
 use crate::error::Result;
 use crate::exec::engine::Engine;
 use crate::exec::nested::Sides;
@@ -131,13 +131,10 @@ pub(super) fn consume(
     // Each row is written to both sides and kept by one, since which it is of is hard to predict.
     let rows = batch.payloads.len();
     let (mut lefts, mut rights) = (vec![Range::MISSING; rows], vec![Range::MISSING; rows]);
-    let (mut groups, mut starts, mut is_start) =
-        (vec![0u32; rows], vec![0u32; batch.starts.len()], vec![0u32; rows + 1]);
-    batch.starts[1..].iter().for_each(|&start| is_start[start as usize] = 1);
-    let (mut left_count, mut right_count, mut group) = (0, 0, 0);
-    for ((&payload, &tail), is_start) in batch.payloads.iter().zip(&batch.tails).zip(is_start) {
+    let (mut groups, mut starts) = (vec![0u32; rows], vec![0u32; batch.starts.len()]);
+    let (mut left_count, mut right_count) = (0, 0);
+    for ((&payload, &tail), group) in batch.payloads.iter().zip(&batch.tails).zip(owners(&batch.starts)) {
         let is_left = usize::from(batch.bytes[tail as usize] == Side::Left as u8);
-        group += is_start;
         (lefts[left_count], groups[left_count], rights[right_count]) = (payload, group, payload);
         (left_count, right_count) = (left_count + is_left, right_count + 1 - is_left);
         starts[group as usize + 1] = right_count as u32;

@@ -15,6 +15,18 @@ fn bools(slot: Slot) -> Shape {
     Leaf::computed(slot, Kind::Bool).into()
 }
 
+/// Whether a condition is cheap and safe to test in rows where its outcome does not matter.
+fn cannot_fail(condition: &Expr) -> bool {
+    let is_plain = |expr: &Expr| matches!(expr.kind, ExprKind::Path { .. } | ExprKind::Text(_) | ExprKind::Number(_));
+    match &condition.kind {
+        ExprKind::Unary { operator: UnaryOperator::IsMissing | UnaryOperator::IsPresent, operand } => is_plain(operand),
+        ExprKind::Binary { operator: BinaryOperator::Equal | BinaryOperator::NotEqual, left, right } => {
+            is_plain(left) && is_plain(right)
+        }
+        _ => false,
+    }
+}
+
 impl Builder<'_> {
     pub(super) fn unary(&mut self, operator: UnaryOperator, operand: &Expr, scope: &Scope) -> Result<Shape> {
         let term = self.term(operand, scope)?;
@@ -54,11 +66,15 @@ impl Builder<'_> {
         match operator {
             BinaryOperator::And | BinaryOperator::Or => {
                 let (first, is_or) = (self.as_bool(&left)?, operator == BinaryOperator::Or);
-                let is_open = if is_or { self.unless(first) } else { first };
-                let second = self.when(is_open, |builder| builder.condition(right, scope).map(bools))?.slots()[0];
+                let second = if cannot_fail(right) {
+                    self.condition(right, scope)?
+                } else {
+                    let is_open = if is_or { self.unless(first) } else { first };
+                    self.when(is_open, |builder| builder.condition(right, scope).map(bools))?.slots()[0]
+                };
                 Ok(bools(self.compute(&[first, second], Repr::Bool, move |frame| {
                     let (first, second) = (frame.get(first).bools(), frame.get(second).bools());
-                    let flag = |(&first, &second): (&u8, &u8)| u8::from((is_or & (first == 1)) | (second == 1));
+                    let flag = |(&first, &second): (&u8, &u8)| 1 & if is_or { first | second } else { first & second };
                     Ok(first.iter().zip(second.iter()).map(flag).collect::<Vec<u8>>())
                 })))
             }
