@@ -135,14 +135,20 @@ impl Error {
         self
     }
 
-    /// Adds "did you mean" for those of `names` that are close to `wanted`.
+    pub(crate) fn without_hints(mut self) -> Self {
+        self.0.hints.clear();
+        self
+    }
+
+    /// Adds "did you mean" for those of `names` that are closest to `wanted`, if they are close.
     pub(crate) fn suggesting<'a>(self, wanted: &str, names: impl IntoIterator<Item = &'a str>) -> Self {
         let wanted = wanted.to_lowercase();
-        let most = wanted.chars().count().div_ceil(3);
+        let most = if wanted.is_empty() { 0 } else { (wanted.chars().count() / 3).max(1) };
         let distance = |name: &str| strsim::osa_distance(&wanted, &name.to_lowercase());
         let mut near: Vec<(usize, &str)> =
             names.into_iter().map(|name| (distance(name), name)).filter(|&(distance, _)| distance <= most).collect();
-        near.sort_by_key(|&(distance, _)| distance);
+        let least = near.iter().map(|&(distance, _)| distance).min();
+        near.retain(|&(distance, _)| Some(distance) == least);
         let near: Vec<String> = near.iter().take(3).map(|(_, name)| format!("`{}`", name.escape_debug())).collect();
         if near.is_empty() { self } else { self.hint(format!("did you mean {}?", near.join(" or "))) }
     }

@@ -118,6 +118,7 @@ impl Parser<'_> {
                 error.hint(format!("a condition follows `filter`, and {EITHER_CONDITION}"))
             }
             "=" => error.hint("`set a = …` makes a field, and `let a = …` names a source"),
+            "." | "/" if self.script.ends_with(".gaul") => error.hint("a script in a file is run with `-f FILE`"),
             "." | "/" => error.hint("a file's name follows the pipeline, or goes in quotes: `read \"a.tsv\"`"),
             _ => match error.suggesting(near_enough(word), STEP_NAMES) {
                 error if error.hints().is_empty() && STEP_NAMES.contains(&next.text) => error.hint(missing_pipe(next)),
@@ -170,6 +171,9 @@ impl Parser<'_> {
             }
             _ if kind == Kind::Word && after_field => {
                 "put `,` between fields; a name with a space in it goes in backticks: `Gene name`"
+            }
+            _ if kind == Kind::Word && after_value && gap == " " && before.ends_with(char::is_alphabetic) => {
+                "a name with a space in it goes in backticks: `Gene name`"
             }
             "(" if after_field && !wanted.has("using") => {
                 "a name with brackets in it goes in backticks, and a computed key needs a name: `by size = len(a)`"

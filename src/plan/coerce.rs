@@ -31,6 +31,11 @@ impl Term {
         self.shape.leaf().map(|leaf| &leaf.kind)
     }
 
+    /// Whether this is a text written out in the script.
+    pub fn is_quoted(&self) -> bool {
+        self.constant.is_some() && self.shape.leaf().is_some_and(|leaf| leaf.kind.is_text() && !leaf.is_inferred())
+    }
+
     /// The meta error for a term that is not the `wanted` that its place needs.
     pub fn mismatch(&self, wanted: &str) -> Error {
         let mut of = self.shape.to_type().to_string();
@@ -39,9 +44,15 @@ impl Term {
         }
         let error = Error::meta(format!("{} is {of}, but {wanted} is needed here", self.label)).at(self.span);
         match &self.shape {
+            Shape::List(..) if matches!(wanted, "a number" | "text") => {
+                error.hint("work on its items with `map(list, x => …)`, or give each a row with `explode`")
+            }
             Shape::List(..) => error.hint("test its items with `any(list, x => …)`, or give each a row with `explode`"),
             Shape::Union(_) => error.hint("`convert` it to one type first"),
             Shape::Entity(_) => error.hint("name one of its fields"),
+            Shape::Leaf(_) if wanted == "a list" && self.is_quoted() => {
+                error.hint(format!("a list goes in square brackets: [{}]", self.label))
+            }
             Shape::Leaf(_) => error,
         }
     }
@@ -265,9 +276,11 @@ impl Builder<'_> {
         }
         let leaf = term.leaf("true or false")?;
         if !matches!(leaf.kind, Kind::Bool | Kind::Unknown) && leaf.form != Form::Part {
-            return Err(term
-                .mismatch("true or false")
-                .hint("compare it with something, or ask whether it `is present`"));
+            return Err(term.mismatch("true or false").hint(if term.is_quoted() {
+                "to test a field for any of several values, write `field in [\"a\", \"b\"]`"
+            } else {
+                "compare it with something, or ask whether it `is present`"
+            }));
         }
         Ok(self.bools_of(leaf, term))
     }

@@ -22,8 +22,8 @@ const READ_OPTIONS: &[&str] = &[
 const WRITE_OPTIONS: &[&str] = &["to", "header", "sep", "missing", "out_header", "out_sep", "out_missing"];
 
 fn unknown_option(name: &Name, step: &str, known: &[&str]) -> Error {
-    let error = Error::meta(format!("`{step}` has no option `{}`", name.text)).at(name.span);
-    error.suggesting(&name.text, known.iter().copied()).hint(format!("its options are {}", known.join(", ")))
+    let error = Error::meta(format!("there is no {step} option `{}`", name.text)).at(name.span);
+    error.suggesting(&name.text, known.iter().copied()).hint(format!("the options are {}", known.join(", ")))
 }
 
 fn holds_entity(shape: &Shape) -> bool {

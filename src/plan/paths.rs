@@ -137,6 +137,24 @@ pub(super) fn locate_names(mut shape: &Shape, mut names: &[Name], owner: &str) -
     Ok(location)
 }
 
+/// For a name that may be all or a piece of a key such as `p-value`, which without backticks is a subtraction.
+pub(super) fn backticks_hint(fields: &Fields, wanted: &str) -> Option<String> {
+    let pieces = |key| str::split(key, |letter: char| !letter.is_alphanumeric() && letter != '.' && letter != '_');
+    let letters = |name: &str| name.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "");
+    let odd = || fields.iter().map(|(key, _)| key.as_str()).filter(|key| pieces(key).count() > 1);
+    let key = (odd().find(|key| pieces(key).next() == Some(wanted)))
+        .or_else(|| odd().find(|key| letters(key) == letters(wanted) || pieces(key).any(|piece| piece == wanted)))?;
+    Some(format!("did you mean {}? Such a name needs the backticks around it", quoted_name(key)))
+}
+
+/// The path to a key called `wanted`, at any depth.
+fn path_to(fields: &Fields, wanted: &str) -> Option<String> {
+    if fields.iter().any(|(name, _)| name == wanted) {
+        return Some(quoted_name(wanted));
+    }
+    fields.iter().find_map(|(name, field)| Some(format!("{}.{}", quoted_name(name), path_to(entity(field)?, wanted)?)))
+}
+
 fn unknown(fields: &Fields, names: &[Name], owner: &str) -> Error {
     const MOST_LISTED: usize = 20;
     let keys = || fields.iter().map(|(name, _)| name.as_str());
@@ -145,15 +163,16 @@ fn unknown(fields: &Fields, names: &[Name], owner: &str) -> Error {
     let wanted = dotted(names);
     let subject = if owner.is_empty() { "there is".to_owned() } else { format!("{owner} has") };
     let error = Error::meta(format!("{subject} no field `{}`", wanted.escape_debug()));
-    let error = error.at(names[0].span.to(names[names.len() - 1].span)).unknown_field().suggesting(&wanted, keys());
+    let error = error.at(names[0].span.to(names[names.len() - 1].span)).unknown_field();
+    if let Some(hint) = backticks_hint(fields, &wanted) {
+        return error.hint(hint);
+    }
+    if let Some(path) = path_to(fields, &wanted) {
+        return error.hint(format!("did you mean `{path}`?"));
+    }
+    let error = error.suggesting(&wanted, keys());
     if !error.hints().is_empty() {
         return error;
-    }
-    let holder = fields
-        .iter()
-        .find(|(_, field)| entity(field).is_some_and(|inner| inner.iter().any(|(name, _)| *name == wanted)));
-    if let Some((holder, _)) = holder {
-        return error.hint(format!("did you mean `{}.{}`?", quoted_name(holder), quoted_name(&wanted)));
     }
     let listed: Vec<String> = keys().take(MOST_LISTED).map(quoted_name).collect();
     match fields.len() {

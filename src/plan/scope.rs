@@ -98,7 +98,7 @@ impl Scope {
             let outer = self.enclosing.len().checked_sub(up).map(|level| &self.enclosing[level]);
             let outer = outer
                 .ok_or_else(|| Error::meta("`^` reads the enclosing entity, but there is none here").at(path.span))?;
-            let location = paths::locate(&outer.shape, path)?;
+            let location = paths::locate_names(&outer.shape, &path.names, "the enclosing entity")?;
             return Ok((Term::new(paths::project(&outer.shape, &location), label, path.span), outer.depth));
         }
         let location = paths::locate(&self.row.shape, path).map_err(|error| match &self.aggregation {
@@ -106,10 +106,27 @@ impl Scope {
                 let error = Error::meta(format!("{label} has many values in each group")).at(path.span);
                 error.hint("put it in an aggregate such as `first(…)`, `mean(…)` or `list(…)`, or add it after `by`")
             }
-            _ => error,
+            _ => self.with_better_hint(error, path),
         })?;
         let (shape, depth) = self.at(&location);
         Ok((Term::new(shape, label, path.span), depth))
+    }
+
+    /// Says how to reach a `path` that the row lacks, if it is a misspelt variable or is seen from outside `within`.
+    fn with_better_hint(&self, error: Error, path: &Path) -> Error {
+        let [first, rest @ ..] = &path.names[..] else { return error };
+        let is_in = |row: &Value, names| paths::locate_names(&row.shape, names, "").is_ok();
+        let bare = error.clone().without_hints();
+        if self.enclosing.last().is_some_and(|outer| is_in(outer, &path.names)) {
+            return bare.hint(if !rest.is_empty() && is_in(&self.row, rest) {
+                format!("paths start from the field after `within`, so write `{}`", paths::dotted(rest).escape_debug())
+            } else {
+                format!("a field of the enclosing entity is written `^.{}`", paths::dotted(&path.names).escape_debug())
+            });
+        }
+        let variables = self.variables.iter().map(|variable| variable.name.as_str()).filter(|&name| name != "_");
+        let near = bare.suggesting(&first.text, variables);
+        if near.hints().is_empty() || is_in(&self.row, &path.names[..1]) { error } else { near }
     }
 
     /// The value of the row's field at `location`, and the depth of the block that has it.

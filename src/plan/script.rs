@@ -237,7 +237,7 @@ impl Builder<'_> {
         let (stream, rows) = sources.get(&name.text).cloned().ok_or_else(|| {
             let names = STEP_NAMES.iter().copied().chain(sources.keys().map(String::as_str)).chain(["input"]);
             let error = Error::meta(format!("there is no step or source called `{}`", name.text.escape_debug()));
-            error.suggesting(&name.text, names)
+            error.suggesting(&name.text, names).hint("a file's name goes in quotes, and `let` names a source")
         })?;
         (self.start, self.block().ops) = (stream.start, stream.ops);
         // New slots let the source meet itself in a join.

@@ -28,7 +28,12 @@ impl Builder<'_> {
             let (left_type, right_type) = (left.shape.to_type(), right.shape.to_type());
             let message =
                 format!("{} is {left_type} and {} is {right_type}, which cannot be compared", left.label, right.label);
-            Error::meta(message).hint("convert one of them, as with `text(…)`, `int(…)` or `float(…)`")
+            let has_date = [left, right].iter().any(|term| term.shape.leaf().is_some_and(is_moment));
+            Error::meta(message).hint(if has_date {
+                "write a date in quotes, as \"2021-02-03\", or take its `year(…)`"
+            } else {
+                "convert one of them, as with `text(…)`, `int(…)` or `float(…)`"
+            })
         };
         match (&left.shape, &right.shape) {
             (Shape::Leaf(left_leaf), Shape::Leaf(right_leaf)) => {

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 
 use crate::data::{Frame, Kind, Leaf, MISSING_INT, Repr, Shape, Slot};
-use crate::error::Result;
+use crate::error::{Error, Result, Signal, shown};
 use crate::expr::arithmetic;
 use crate::expr::compare::Test;
 use crate::lang::ast::{BinaryOperator, Expr, ExprKind, UnaryOperator};
 use crate::plan::builder::Builder;
 use crate::plan::coerce::{Term, is_textual};
+use crate::plan::paths;
 use crate::plan::scope::Scope;
 
 fn bools(slot: Slot) -> Shape {
@@ -24,6 +25,18 @@ fn cannot_fail(condition: &Expr) -> bool {
             is_plain(left) && is_plain(right)
         }
         _ => false,
+    }
+}
+
+/// An unknown word in `gene == BRCA1` is most often a text that has lost its quotes.
+fn with_quotes_hint(error: Error, operator: BinaryOperator, right: &Expr) -> Error {
+    let is_equality = Test::of(operator).is_some_and(|test| test.is_equality());
+    match &right.kind {
+        ExprKind::Path { up: 0, path } if is_equality && error.signal() == Some(Signal::UnknownField) => {
+            let text = shown(paths::dotted(&path.names).as_bytes());
+            error.hint(format!("if it is a text and not a field, put it in double quotes: {text}"))
+        }
+        _ => error,
     }
 }
 
@@ -87,7 +100,7 @@ impl Builder<'_> {
             BinaryOperator::In => self.membership(&left, right, scope).map(bools),
             BinaryOperator::NotIn => self.membership(&left, right, scope).map(|flag| bools(self.unless(flag))),
             _ => {
-                let right = self.term(right, scope)?;
+                let right = self.term(right, scope).map_err(|error| with_quotes_hint(error, operator, right))?;
                 match Test::of(operator) {
                     Some(test) => self.compare(test, &left, &right).map(bools),
                     None => self.arithmetic(operator, &left, &right),
@@ -97,6 +110,11 @@ impl Builder<'_> {
     }
 
     pub(in crate::plan) fn arithmetic(&mut self, operator: BinaryOperator, left: &Term, right: &Term) -> Result<Shape> {
+        if operator == BinaryOperator::Add
+            && let Some(text) = [left, right].into_iter().find(|term| term.is_quoted())
+        {
+            return Err(text.mismatch("a number").hint("`+` only adds numbers; to join texts, write f\"{a}:{b}\""));
+        }
         let is_int = |term: &Term| term.kind() == Some(&Kind::Int);
         let gives_int = match operator {
             BinaryOperator::Divide => false,

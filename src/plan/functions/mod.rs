@@ -106,7 +106,12 @@ impl Builder<'_> {
             let function = functions().find(|function| function.name() == name.text).ok_or_else(|| {
                 let names =
                     functions().map(|function| -> &str { function.name() }).chain(self.definitions.function_names());
-                Error::meta(format!("there is no function `{}`", name.text)).at(name.span).suggesting(&name.text, names)
+                let error = Error::meta(format!("there is no function `{}`", name.text)).at(name.span);
+                let error = error.suggesting(&name.text, names);
+                // A column such as `pos(1-based)` reads as a call.
+                let fields = super::paths::entity(&scope.row.shape);
+                let hint = fields.and_then(|fields| super::paths::backticks_hint(fields, &name.text));
+                hint.into_iter().fold(error, Error::hint)
             })?;
             if !function.arity().contains(&args.len()) {
                 return Err(miscounted(function.usage));

@@ -62,7 +62,11 @@ impl Builder<'_> {
         for item in &on.items {
             let fields = match item {
                 JoinKey::Pair { left, right } => {
-                    pairs.push([key_of_expr(self, left, &scope)?, on_right(self, right)?]);
+                    let left = key_of_expr(self, left, &scope).map_err(|error| match on_right(self, left) {
+                        Ok(_) => error.hint("the right side has it, and in `on a = b` the left's field comes first"),
+                        Err(_) => error,
+                    })?;
+                    pairs.push([left, on_right(self, right)?]);
                     continue;
                 }
                 JoinKey::Shared(item) => self.select_item(item, &scope)?,
@@ -74,7 +78,10 @@ impl Builder<'_> {
                 let path = Path { names: field.names.iter().map(name).collect(), span: field.span };
                 let expr = Expr { kind: ExprKind::Path { up: 0, path }, span: field.span };
                 let term = Term::new(scope.at(&field.location).0, field.label(), field.span);
-                pairs.push([Key { names: field.names, term, field: Some(field.location) }, on_right(self, &expr)?]);
+                let hint =
+                    format!("if it has another name there, write `on {} = NAME`", field.label().trim_matches('`'));
+                let right = on_right(self, &expr).map_err(|error| error.hint(hint))?;
+                pairs.push([Key { names: field.names, term, field: Some(field.location) }, right]);
             }
         }
         Ok(pairs)

@@ -89,6 +89,7 @@ impl Builder<'_> {
                     let error =
                         Error::meta(format!("{} is {}, but `explode` needs a list", field.label(), shape.to_type()));
                     return Err(error.at(path.span).unknown_field().hint(match &field.names[..outer] {
+                        [] if matches!(shape, Shape::Entity(_)) => "`unnest` lifts an entity's fields out".to_owned(),
                         [] => "`split` makes a list of a text".to_owned(),
                         list => format!("the list is `{}`", list.join(".").escape_debug()),
                     }));
