@@ -199,7 +199,7 @@ impl Decoder for GenomicDecoder {
         let cells = Cells::all(rows.table);
         for &(column, slot) in &self.texts {
             match self.reader.is_samples(column) {
-                true => frame.set(slot, cells.texts(column, 1)),
+                true => frame.set(slot, cells.column(column)),
                 false => frame.set(slot, Column::Cell(Arc::clone(&cells), column)),
             }
         }
