@@ -58,6 +58,8 @@ pub(crate) enum Signal {
     Replan,
     /// The plan must first be run without its writes, to learn the types of all that it reads.
     Rehearse,
+    /// Stored work cannot be read back, which need not fail the run if it came from a checkpoint.
+    Damaged,
 }
 
 /// An error with its place in the pipeline, if it has one, and what to try.

@@ -35,6 +35,8 @@ pub struct Options {
     pub tmp: Vec<PathBuf>,
     /// Compress temporary files from the start, and not only once the disk proves slow or short of space.
     pub compress_spill: bool,
+    /// Keep finished work in this folder, so that the same run goes on from there after a kill or a failure.
+    pub checkpoint: Option<PathBuf>,
     /// Is given each note once. Unset, notes go to standard error.
     pub on_note: Option<Arc<dyn Fn(&str) + Send + Sync>>,
     /// Is called when each pass starts and when it ends, and the run waits for it. To follow a pass in between, keep a
@@ -99,6 +101,7 @@ impl Options {
             threads: grant.threads.value,
             tmp: if self.tmp.is_empty() { vec![grant.tmp.value.clone()] } else { self.tmp.clone() },
             compresses_spill: self.compress_spill,
+            checkpoint: self.checkpoint.clone(),
             forced_work: self.force_spill,
             meter: Arc::new(Meter::new(self.on_progress.clone())),
         }

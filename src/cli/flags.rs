@@ -56,6 +56,9 @@ pub struct Flags {
     /// Compress temporary files from the start [default: once the disk proves slow or short of space]
     #[arg(long, help_heading = RESOURCES)]
     compress_spill: bool,
+    /// Keep finished work in this folder, from which the same command resumes
+    #[arg(long, value_name = "DIR", help_heading = RESOURCES)]
+    checkpoint: Option<PathBuf>,
     /// For tests: give each worker this many bytes, and spill all that can be spilled
     #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
     force_spill: Option<usize>,
@@ -171,6 +174,7 @@ impl Flags {
             on_note: None,
             on_progress: None,
             stats: self.stats.is_some(),
+            checkpoint: self.checkpoint.clone(),
             force_spill: self.force_spill,
         }
     }

@@ -4,6 +4,7 @@
 //! sends them to the sorter as they are. A record's payload is the length of its accumulators' states, those states,
 //! and a row. A row that stands alone has no states. With states, it is the first of those that they stand for.
 
+use super::checkpoint::Place;
 use super::engine::{Engine, Upstream};
 use super::group::{Room, check_spellings, first_rows};
 use super::sink::{At, Feed, Sink, Traits, at_origin};
@@ -33,7 +34,7 @@ fn width(aggregate: &Aggregate) -> usize {
 impl Engine<'_> {
     pub(super) fn aggregate(&self, aggregate: &Aggregate, upstream: Upstream, next: &dyn Sink) -> Result<()> {
         let (keyed, sorter) = (&aggregate.grouping.keyed, Sorter::new(self.resources, None));
-        upstream(&CombineSink { aggregate, sorter: &sorter })?;
+        self.fill(Place::Step(keyed), &sorter, upstream, &CombineSink { aggregate, sorter: &sorter })?;
         let sorted = sorter.finish(true)?;
         if sorted.is_empty() && !aggregate.grouping.has_keys {
             let nothing = Fold::new(aggregate, &Frame::new(1), &[0, 1]).finish()?;

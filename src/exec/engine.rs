@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicU64;
 
 use parking_lot::Mutex;
 
+use super::checkpoint::Keeping;
 use super::counts::Counts;
 use super::narrow::Narrow;
 use super::nested::Sides;
@@ -34,8 +35,10 @@ pub(super) struct Engine<'a> {
     pub counts: &'a Counts,
     pub whereabouts: Whereabouts,
     /// For each store, its rows once they are there, and how many readings of it are still to come.
-    stores: Vec<Mutex<(Option<Arc<Sorted>>, usize)>>,
+    pub stores: Vec<Mutex<(Option<Arc<Sorted>>, usize)>>,
     pub tasks_done: AtomicU64,
+    /// `None` without a checkpoint.
+    pub keeping: Option<&'a Keeping<'a>>,
 }
 
 impl<'a> Engine<'a> {
@@ -58,7 +61,23 @@ impl<'a> Engine<'a> {
             &mut |_| {},
         );
         let (whereabouts, tasks_done) = Default::default();
-        Engine { plan, resources, notes, inputs, outputs, carries, counts, whereabouts, stores, tasks_done }
+        Engine {
+            plan,
+            resources,
+            notes,
+            inputs,
+            outputs,
+            carries,
+            counts,
+            whereabouts,
+            stores,
+            tasks_done,
+            keeping: None,
+        }
+    }
+
+    pub fn keeping(self, keeping: Option<&'a Keeping<'a>>) -> Self {
+        Engine { keeping, tasks_done: keeping.map_or(0, Keeping::tasks_done).into(), ..self }
     }
 
     pub fn run(&self) -> Result<()> {
@@ -107,10 +126,7 @@ impl<'a> Engine<'a> {
             Start::Stored(number) => {
                 let store = &self.plan.stores[*number];
                 let known = self.stores[*number].lock().0.take();
-                let rows = known.map_or_else(
-                    || self.store(&store.layout, &|sink| self.stream(&store.stream, sink)).map(Arc::new),
-                    Ok,
-                )?;
+                let rows = known.map_or_else(|| self.store(store).map(Arc::new), Ok)?;
                 {
                     let (kept, readings) = &mut *self.stores[*number].lock();
                     *readings -= 1;

@@ -1,6 +1,7 @@
 //! The data phase: passes in which every worker takes batches from a source through the fused steps into a sink.
 
 mod aggregate;
+mod checkpoint;
 mod counts;
 mod engine;
 mod group;

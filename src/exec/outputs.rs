@@ -12,11 +12,11 @@ use crate::plan::op::{Op, Target};
 
 /// An output, with what goes around its rows.
 pub(super) struct File {
-    output: Output,
+    pub output: Output,
     pub encoder: Arc<dyn Encoder>,
     pub may_be_shown: bool,
     /// The header, once it has been written. That waits for the first row, so a run that fails early writes nothing.
-    header: Option<Vec<u8>>,
+    pub header: Option<Vec<u8>>,
 }
 
 impl File {

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::checkpoint::Filling;
 use super::engine::Engine;
 use super::pass::Worker;
 use super::sink::{Sink, Traits, traits};
 use crate::data::{SlotSet, Slots};
 use crate::error::{Error, Result, Signal};
-use crate::format::{Binding, Dataset, ScanRequest};
+use crate::format::{Binding, Dataset, Scan, ScanRequest};
 use crate::plan::op::{Op, Start};
 use crate::plan::{Plan, Reliance};
 
@@ -52,6 +53,10 @@ impl Inputs {
             &mut |_| {},
         );
         Inputs { datasets, mode, scans, culprit: Mutex::default() }
+    }
+
+    pub fn end_scan(&self, input: usize) {
+        self.scans[input].fetch_sub(1, Relaxed);
     }
 }
 
@@ -141,24 +146,30 @@ impl Engine<'_> {
         let checks_all = datasets.iter().any(|other| other.is_pipe()) && !dataset.is_pipe();
         let checked = self.plan.reliances.columns(input, if checks_all { Reliance::Parsed } else { Reliance::Value });
         let request = ScanRequest { binding, live, checked: &checked, keep, resume: mode.resumed == Some(input) };
-        let scan = dataset.scan(request, self.resources)?;
+        let open = || dataset.scan(request, self.resources);
         let pass = self.begin_scan(dataset, mode.resumed == Some(input), sink);
-        let run_task = |(): &mut (), worker: &mut Worker| {
-            let Some((task, frame)) = scan.next() else { return Ok(false) };
-            worker.start(task);
-            worker.push(frame?, true, None).map(|()| true)
+        let run = |scan: &Scan, first: u64, goes_on: &(dyn Fn() -> bool + Sync)| {
+            let run_task = |(): &mut (), worker: &mut Worker| {
+                let Some((task, frame)) = goes_on().then(|| scan.next()).flatten() else { return Ok(false) };
+                worker.start(task - first);
+                worker.push(frame?, true, None).map(|()| true)
+            };
+            self.pass(sink, run_task).map_err(|(task, error)| {
+                if error.signal() == Some(Signal::Contradiction) {
+                    *self.inputs.culprit.lock() = Some(Culprit { input, can_resume });
+                    *self.counts.stopped_at.lock() = (first + task, pass.progress.done());
+                }
+                match error.row() {
+                    Some(origin) => error.within(scan.place(first + task, origin as u64)),
+                    None => error,
+                }
+            })
         };
-        self.pass(sink, run_task).map_err(|(task, error)| {
-            if error.signal() == Some(Signal::Contradiction) {
-                *self.inputs.culprit.lock() = Some(Culprit { input, can_resume });
-                *self.counts.stopped_at.lock() = (task, pass.progress.done());
-            }
-            match error.row() {
-                Some(origin) => error.within(scan.place(task, origin as u64)),
-                None => error,
-            }
-        })?;
-        scans[input].fetch_sub(1, Relaxed);
+        match Filling::of(sink) {
+            Some(filling) => filling.scan(input, &open, &run)?,
+            None => run(&open()?, 0, &|| true)?,
+        }
+        self.inputs.end_scan(input);
         Ok(())
     }
 }

@@ -3,10 +3,11 @@
 //! A plan is made for the types of the samples. When the rest of an input contradicts them, the plan is made again, and
 //! the run goes on from that chunk if the rows before would have come out the same, or else starts over.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::checkpoint::{Checkpoint, Request};
 use super::counts::Counts;
 use super::engine::Engine;
 use super::nested::{Sides, apply_all};
@@ -30,6 +31,7 @@ pub(crate) struct Limits {
     /// Never empty.
     pub tmp: Vec<PathBuf>,
     pub compresses_spill: bool,
+    pub checkpoint: Option<PathBuf>,
     /// For tests: each worker's share in bytes, with nothing kept in memory that could be spilled.
     pub forced_work: Option<usize>,
     pub meter: Arc<Meter>,
@@ -61,6 +63,7 @@ pub(crate) struct Session<'a> {
     inputs: RefCell<Vec<Input>>,
     may_discover: Cell<bool>,
     culprit: Cell<Option<Culprit>>,
+    checkpoint: OnceCell<Checkpoint>,
     pub counts: RefCell<Counts>,
     /// Those of the latest attempt.
     pub threads: Cell<usize>,
@@ -112,6 +115,7 @@ impl<'a> Session<'a> {
             inputs: RefCell::default(),
             may_discover: Cell::new(false),
             culprit: Cell::default(),
+            checkpoint: OnceCell::new(),
             counts: RefCell::default(),
             threads: Cell::default(),
         }
@@ -179,6 +183,12 @@ impl<'a> Session<'a> {
         let resources = self.resources(plan);
         self.threads.set(resources.threads);
         let counts = outputs.map_or_else(Counts::default, |_| self.counts.take().next(mode.resumed.is_some()));
+        let request = Request { script: self.script, settings: self.settings };
+        // A plan that takes over from another in mid-stream has not made all of its output.
+        let keeping = match self.checkpoint.get().filter(|_| !mode.is_trial && mode.resumed.is_none()) {
+            Some(checkpoint) => checkpoint.attach(&request, plan, &self.datasets(), &resources)?,
+            None => None,
+        };
         let engine = Engine::new(
             plan,
             &resources,
@@ -187,7 +197,8 @@ impl<'a> Session<'a> {
             outputs,
             carries,
             &counts,
-        );
+        )
+        .keeping(keeping.as_ref());
         let outcome = engine.run();
         self.culprit.set(*engine.inputs.culprit.lock());
         drop(engine);
@@ -198,6 +209,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn run(&self, result: &Destination) -> Result<()> {
+        if let Some(folder) = &self.limits.checkpoint {
+            _ = self.checkpoint.set(Checkpoint::open(folder, &self.settings.notes)?);
+        }
         self.may_discover.set(true);
         let (mut outputs, mut carries, mut mode) = (Outputs::default(), Carries::default(), Mode::default());
         // What made the run resume, in case the new plan turns out not to fit what has been written.
@@ -218,7 +232,9 @@ impl<'a> Session<'a> {
                     }
                     Ok(()) => {
                         plan.tallies.iter().for_each(|tally| tally.say(&self.settings.notes));
-                        return outputs.commit();
+                        return outputs
+                            .commit()
+                            .map(|()| self.checkpoint.get().into_iter().for_each(Checkpoint::remove));
                     }
                     Err(error) => error,
                 },
@@ -247,6 +263,12 @@ impl<'a> Session<'a> {
                     }
                     outputs.retract();
                     contradiction = Some(error);
+                }
+                (Some(Signal::Damaged), _) if self.checkpoint.get().map_or(Ok(false), Checkpoint::give_up)? => {
+                    if !self.can_start_over(&outputs) {
+                        return Err(error.hint("rows have been passed on, so run the command again"));
+                    }
+                    outputs.retract();
                 }
                 _ => return Err(error),
             }

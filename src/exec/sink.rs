@@ -1,5 +1,6 @@
 //! Where batches go. Sinks are chained, and each worker has a feed of its own into the first.
 
+use super::checkpoint::Filling;
 use crate::data::Frame;
 use crate::error::Result;
 use crate::format::ListPiece;
@@ -45,6 +46,11 @@ pub(super) trait Sink: Sync {
 
     /// Adds what this sink alone is like.
     fn describe(&self, _traits: &mut Traits) {}
+
+    /// See [`Filling::of`].
+    fn filling(&self) -> Option<&Filling<'_>> {
+        None
+    }
 
     /// A pass is about to start at task 0.
     fn restart(&self) {}

@@ -2,14 +2,15 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::checkpoint::{Filling, Place};
 use super::engine::{Engine, Upstream};
 use super::pass::Worker;
 use super::sink::{At, Feed, Sink, Traits, traits};
 use crate::data::{Frame, Layout, Slot};
 use crate::error::{Error, Result};
 use crate::expr::describe;
-use crate::plan::op::{Keyed, Sort};
-use crate::sort::{Batch, Batching, Buffers, Sorted, Sorter, Writer, put_position};
+use crate::plan::op::{Keyed, Sort, Store};
+use crate::sort::{Batch, Batching, Buffers, Sorted, Sorter, Task, Writer, put_position};
 
 /// A sink that ends a pass in a sorter. `push` makes each batch's records.
 pub(super) struct SortSink<'a, F> {
@@ -97,20 +98,22 @@ impl Engine<'_> {
             }
             Ok(())
         };
-        upstream(&SortSink { sorter: &sorter, are_tails_rising: order.is_none() && keyed.position.is_none(), push })?;
+        let sink = SortSink { sorter: &sorter, are_tails_rising: order.is_none() && keyed.position.is_none(), push };
+        self.fill(Place::Step(keyed), &sorter, upstream, &sink)?;
         sorter.finish(true)
     }
 
     /// The rows in their order, to be replayed.
-    pub(super) fn store(&self, layout: &Layout, upstream: Upstream) -> Result<Sorted> {
+    pub(super) fn store(&self, store: &Store) -> Result<Sorted> {
         let sorter = Sorter::new(self.resources, None);
         let push = |writer: &mut Writer, frame: &Frame, at: At| {
-            let packer = layout.packer(frame);
+            let packer = store.layout.packer(frame);
             (0..frame.len()).try_for_each(|row| {
                 writer.push(|_| {}, |out| put_position(out, at.position), |out| packer.pack(row, out))
             })
         };
-        upstream(&SortSink { sorter: &sorter, are_tails_rising: true, push })?;
+        let sink = SortSink { sorter: &sorter, are_tails_rising: true, push };
+        self.fill(Place::Store(store), &sorter, &|sink| self.stream(&store.stream, sink), &sink)?;
         sorter.finish(true)
     }
 
@@ -135,7 +138,7 @@ impl Engine<'_> {
         consume: impl Fn(&mut S, &Batch, &mut Worker) -> Result<()> + Sync,
     ) -> Result<()> {
         self.prepare_exposure(traits(next))?;
-        let (tasks, claims) = (sorted.tasks(most_groups.is_some()), AtomicUsize::new(0));
+        let tasks = sorted.tasks(most_groups.is_some());
         // A task that takes turns holds the others up until its last batch, so it should have few.
         let is_sequenced = traits(next).is_sequenced && !traits(next).may_stop;
         let batching = Batching {
@@ -143,14 +146,21 @@ impl Engine<'_> {
             most_groups,
         };
         let pass = self.begin_merge(tasks.len(), next);
-        let run_task = |(buffers, state): &mut (Buffers, S), worker: &mut Worker| {
-            let number = claims.fetch_add(1, Relaxed);
-            let Some(task) = tasks.get(number) else { return Ok(false) };
-            worker.start(number as u64);
-            sorted.read(task, batching, buffers, |batch| consume(state, batch, worker))?;
-            pass.finish_task();
-            Ok(true)
+        let run = |tasks: &[Task]| {
+            let claims = AtomicUsize::new(0);
+            let run_task = |(buffers, state): &mut (Buffers, S), worker: &mut Worker| {
+                let number = claims.fetch_add(1, Relaxed);
+                let Some(task) = tasks.get(number) else { return Ok(false) };
+                worker.start(number as u64);
+                sorted.read(task, batching, buffers, |batch| consume(state, batch, worker))?;
+                pass.finish_task();
+                Ok(true)
+            };
+            self.pass(next, run_task).map_err(|(_, error)| error)
         };
-        self.pass(next, run_task).map_err(|(_, error)| error)
+        match Filling::of(next) {
+            Some(filling) => filling.merge(sorted, tasks, &run),
+            None => run(&tasks),
+        }
     }
 }

@@ -32,7 +32,7 @@ pub(super) fn run(engine: &Engine, write: &Write, upstream: Upstream, next: &dyn
     }
     let Some(file) = outputs.get(&write.target) else { return upstream(next) };
     let room = engine.resources.threads * engine.resources.work / 2;
-    upstream(&WriteSink {
+    let sink = WriteSink {
         write,
         file,
         room,
@@ -40,7 +40,8 @@ pub(super) fn run(engine: &Engine, write: &Write, upstream: Upstream, next: &dyn
         changed: Condvar::new(),
         next,
         next_end: AtomicU64::new(u64::MAX),
-    })
+    };
+    engine.fill_file(write, file, upstream, &sink)
 }
 
 struct WriteSink<'a> {

@@ -13,5 +13,5 @@ mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
 pub(crate) use input::{Block, Input, Location};
-pub(crate) use output::{Destination, Finished, Folders, Job, Output};
+pub(crate) use output::{Destination, Finished, Folders, Job, Output, Written};
 pub(crate) use spill::SpillFile;

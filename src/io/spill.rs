@@ -16,14 +16,21 @@ pub(crate) struct SpillFile {
     file: File,
     size: AtomicU64,
     folder: PathBuf,
+    is_named: bool,
     meter: Arc<Meter>,
 }
 
 impl SpillFile {
     pub fn create(resources: &Resources) -> Result<Self> {
         let (folder, meter) = (resources.spill.folder(), Arc::clone(&resources.meter));
-        let file = tempfile::tempfile_in(folder).map_err(|cause| failure("create", folder, &cause))?;
-        Ok(SpillFile { file, size: AtomicU64::new(0), folder: folder.to_owned(), meter })
+        let file = tempfile::tempfile_in(folder).map_err(|cause| failure("create", folder, "--tmp", &cause))?;
+        Ok(SpillFile { file, size: AtomicU64::new(0), folder: folder.to_owned(), is_named: false, meter })
+    }
+
+    /// A file in `folder` that another process may read. It is appended to, and none of it is ever discarded.
+    pub fn named(file: File, folder: &Path, resources: &Resources) -> io::Result<Self> {
+        let (size, meter) = (file.metadata()?.len().into(), Arc::clone(&resources.meter));
+        Ok(SpillFile { file, size, folder: folder.to_owned(), is_named: true, meter })
     }
 
     /// Writes `bytes` in one stretch, and returns its offset.
@@ -39,13 +46,15 @@ impl SpillFile {
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
         self.meter.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        self.file.write_all_at(bytes, offset).map_err(|cause| failure("write", &self.folder, &cause))
+        self.file.write_all_at(bytes, offset).map_err(|cause| self.failure("write", &cause))
     }
 
     /// Frees a stretch that will not be read again, where the file system can.
     pub fn discard(&self, offset: u64, length: u64) {
         use rustix::fs::{FallocateFlags, fallocate};
-        let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
+        if !self.is_named {
+            let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, offset, length);
+        }
     }
 
     pub fn folder(&self) -> &Path {
@@ -54,16 +63,20 @@ impl SpillFile {
 
     /// Appends the `length` bytes at `offset` to `out`.
     pub fn read_into(&self, offset: u64, length: usize, out: &mut Vec<u8>) -> Result<()> {
-        system::read_exactly(&self.file, offset, length, out).map_err(|cause| failure("read", &self.folder, &cause))
+        system::read_exactly(&self.file, offset, length, out).map_err(|cause| self.failure("read", &cause))
     }
 
     /// The bytes appended so far.
     pub fn size(&self) -> u64 {
         self.size.load(Relaxed)
     }
+
+    fn failure(&self, verb: &str, cause: &io::Error) -> Error {
+        failure(verb, &self.folder, if self.is_named { "--checkpoint" } else { "--tmp" }, cause)
+    }
 }
 
-fn failure(verb: &str, folder: &Path, cause: &io::Error) -> Error {
+fn failure(verb: &str, folder: &Path, flag: &str, cause: &io::Error) -> Error {
     Error::io(format_args!("cannot {verb} a temporary file in {}", folder.display()), cause)
-        .hint("name a writable folder with enough room with --tmp")
+        .hint(format!("name a writable folder with enough room with {flag}"))
 }

@@ -11,7 +11,7 @@ use super::order;
 use super::record::Record;
 use super::run::Run;
 use crate::data::Bytes;
-use crate::error::Result;
+use crate::error::{Result, Signal};
 use crate::resources::{MIB, Resources, large_buffer};
 
 /// How many runs one merge can take. A window may need a block of each beyond its own size.
@@ -22,12 +22,19 @@ pub(super) fn most_runs(resources: &Resources, block_size: usize) -> usize {
 /// A place in the order. Records with the same key and tail go by their run, and then as they lie in it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Cut<'a> {
-    key: &'a [u8],
+    pub(super) key: &'a [u8],
     run: usize,
     block: usize,
 }
 
 const FIRST: Cut = Cut { key: &[], run: 0, block: 0 };
+
+impl Cut<'_> {
+    /// Before every record whose key and tail are no less than `key`.
+    pub(super) fn before(key: &[u8]) -> Cut<'_> {
+        Cut { key, ..FIRST }
+    }
+}
 
 /// The windows between these cuts, in turn. `None` is the end of all.
 pub(crate) type Task<'a> = Vec<Option<Cut<'a>>>;
@@ -42,14 +49,16 @@ pub(crate) struct Buffers {
 
 pub(crate) struct Sorted {
     runs: Vec<Run>,
-    window_size: usize,
+    pub(super) window_size: usize,
+    /// See [`super::Sorter::stop_keeping`].
+    pub mark: Option<u64>,
 }
 
 impl Sorted {
     pub(super) fn new(runs: Vec<Run>, resources: &Resources) -> Sorted {
         // The blocks at a window's edges are read twice, so it should be many times as large as those.
         let edges: usize = runs.iter().map(|run| run.block_size).sum();
-        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs }
+        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs, mark: None }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -184,7 +193,7 @@ impl Sorted {
             return Ok(());
         }
         let base = bytes.len();
-        run.read(first..end, bytes)?;
+        run.read(first..end, bytes).map_err(|error| error.with_signal(Signal::Damaged))?;
         let place = |block: usize| base + (run.start(block) - run.start(first)) as usize;
         let compare =
             |record: Record, block, cut: Cut| Cut { key: record.sort_key(bytes), run: number, block }.cmp(&cut);

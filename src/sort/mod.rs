@@ -11,11 +11,13 @@ mod order;
 mod record;
 mod run;
 mod sorter;
+mod stored;
 mod values;
 
 pub(crate) use batch::{Batch, Batching};
-pub(crate) use merge::{Buffers, Sorted};
+pub(crate) use merge::{Buffers, Sorted, Task};
 pub(crate) use order::order_in_lists;
 pub(crate) use record::{put_position, take_position};
 pub(crate) use sorter::{Sorter, Writer};
+pub(crate) use stored::StoredRun;
 pub(crate) use values::GroupedValues;

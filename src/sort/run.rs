@@ -34,7 +34,7 @@ pub(super) fn most_compressed(size: u64, block_size: usize) -> u64 {
     size + size / 8 + (2 * size / block_size as u64 + 2) * 32
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(super) struct Block {
     /// Offsets into the run's records, into its storage, and into its keys.
     end: u64,
@@ -47,10 +47,10 @@ pub(super) struct Block {
 }
 
 pub(super) struct Run {
-    storage: Storage,
+    pub storage: Storage,
     pub blocks: Vec<Block>,
     /// For each block, a key above the records before it and no greater than its first.
-    keys: Vec<u8>,
+    pub keys: Vec<u8>,
     /// The longest key with its tail.
     pub longest: usize,
     /// The size at which a block is ended. A record that is longer has a block to itself.

@@ -12,6 +12,7 @@ use super::merge::{self, Buffers, Sorted};
 use super::order;
 use super::record::{self, Record};
 use super::run::{ENTRY_SIZE, Run, RunWriter, Storage, most_compressed};
+use super::stored::Kept;
 use crate::error::{Error, Result};
 use crate::io::SpillFile;
 use crate::resources::{KIB, MIB, Resources, Running, Work, large_buffer};
@@ -25,13 +26,14 @@ pub(crate) struct Sorter {
     resources: Arc<Resources>,
     /// Only this many records, the first in order, are wanted.
     limit: Option<usize>,
-    state: Mutex<State>,
+    pub(super) state: Mutex<State>,
 }
 
-struct State {
-    runs: Vec<Run>,
+pub(super) struct State {
+    pub runs: Vec<Run>,
+    pub kept: Kept,
     files: Vec<Option<Arc<SpillFile>>>,
-    block_size: usize,
+    pub block_size: usize,
     index_size: usize,
     /// The index's size when it was last made smaller.
     coarsened_size: usize,
@@ -41,7 +43,8 @@ impl Sorter {
     pub fn new(resources: &Arc<Resources>, limit: Option<u64>) -> Sorter {
         let block_size = (resources.work / 256).min(16 * KIB);
         let files = vec![None; MOST_FILES.next_multiple_of(resources.spill.folder_count())];
-        let state = State { runs: Vec::new(), files, block_size, index_size: 0, coarsened_size: 0 };
+        let state =
+            State { runs: Vec::new(), kept: Kept::default(), files, block_size, index_size: 0, coarsened_size: 0 };
         let limit = limit.and_then(|limit| usize::try_from(limit).ok());
         Sorter { resources: Arc::clone(resources), limit, state: Mutex::new(state) }
     }
@@ -76,16 +79,22 @@ impl Sorter {
         let mut state = self.state.lock();
         let block_size = state.block_size;
         // The padding lets the last record be copied at a fixed width.
-        let storage = match self.resources.store.reserve(size as usize + 128, self.resources.spare) {
+        let reserve = || self.resources.store.reserve(size as usize + 128, self.resources.spare);
+        let storage = match state.kept.files.is_empty().then(reserve).flatten() {
             Some(reservation) => {
                 Storage::Memory { bytes: large_buffer(size as usize + 128), _reservation: reservation }
             }
             None => {
                 // Runs that are written at the same time go to different files, and the files to different folders.
-                state.files.rotate_left(1);
-                let file = match &mut state.files[0] {
-                    Some(file) => file,
-                    empty => empty.insert(Arc::new(SpillFile::create(&self.resources)?)),
+                let State { files, kept, .. } = &mut *state;
+                files.rotate_left(1);
+                let file = match (&mut kept.files[..], &mut files[0]) {
+                    (kept @ [_, ..], _) => {
+                        kept.rotate_left(1);
+                        &kept[0]
+                    }
+                    (_, Some(file)) => file,
+                    (_, empty) => empty.insert(Arc::new(SpillFile::create(&self.resources)?)),
                 };
                 let is_compressed = self.resources.spill.compresses(file.folder());
                 // What compression does not fill stays a hole in the file.
@@ -96,7 +105,7 @@ impl Sorter {
         Ok(RunWriter::new(storage, block_size, longest))
     }
 
-    fn add(&self, run: Run) {
+    pub(super) fn add(&self, run: Run) {
         let mut state = self.state.lock();
         state.index_size += run.index_size();
         state.runs.push(run);
@@ -143,7 +152,9 @@ impl Sorter {
             groups.into_iter().try_for_each(|group| group.into_inner().map(|merged| runs.extend(merged)))?;
             runs.extend(rest);
         }
-        Ok(Sorted::new(runs, &self.resources))
+        let mut sorted = Sorted::new(runs, &self.resources);
+        sorted.mark = self.state.lock().kept.mark;
+        Ok(sorted)
     }
 
     fn merge(&self, runs: Vec<Run>, buffers: &mut Buffers) -> Result<Vec<Run>> {

@@ -16,12 +16,13 @@ use parking_lot::Mutex;
 
 pub(super) use lookup::Lookup;
 
+use super::checkpoint::Place;
 use super::counts::Counted;
 use super::engine::{Engine, Upstream};
 use super::nested::Sides;
 use super::sink::{At, Sink};
 use super::sorting::SortSink;
-use crate::data::{Frame, Slot};
+use crate::data::{Frame, Layout, Slot};
 use crate::error::Result;
 use crate::expr::describe;
 use crate::plan::op::Join;
@@ -106,15 +107,19 @@ fn side_sink<'a>(side: Side, join: &'a Join, sorter: &'a Sorter, tally: &'a Tall
 
 impl Engine<'_> {
     pub(super) fn join(&self, join: &Join, counted: &Arc<Counted>, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        if let Some(layout) = join.restored.as_ref().filter(|_| self.has_finished(Place::Restored(join))) {
+            return self.replay_restored(join, layout, self.by_row_ids(join, layout, &|_| Ok(()))?, next);
+        }
         let (sorter, tally) =
             (Sorter::new(self.resources, None), Tally { counted: Arc::clone(counted), ..Tally::default() });
-        self.stream(&join.right, &side_sink(Side::Right, join, &sorter, &tally))?;
+        let right = |sink: &dyn Sink| self.stream(&join.right, sink);
+        self.fill(Place::Right(join), &sorter, &right, &side_sink(Side::Right, join, &sorter, &tally))?;
         // Some of the store stays free for other joins and for large groups.
-        match Lookup::reserve(join, &sorter, self.resources.spare / 4) {
+        match Lookup::reserve(join, &sorter, self.resources.spare / 4).filter(|_| !self.has_begun_sorting(join)) {
             Some(room) => Lookup::new(join, sorter, room)?.run(self, &tally, upstream, next)?,
             None => {
                 counted.is_sorted.store(true, Relaxed);
-                upstream(&side_sink(Side::Left, join, &sorter, &tally))?;
+                self.fill(Place::Left(join), &sorter, upstream, &side_sink(Side::Left, join, &sorter, &tally))?;
                 self.merge_sides(join, sorter, &tally, next)?;
             }
         }
@@ -147,6 +152,12 @@ impl Engine<'_> {
             both.close(self.resources);
             return Ok(());
         };
+        let sorter = self.by_row_ids(join, layout, &run)?;
+        both.close(self.resources);
+        self.replay_restored(join, layout, sorter, next)
+    }
+
+    fn by_row_ids(&self, join: &Join, layout: &Layout, upstream: Upstream) -> Result<Sorter> {
         // A sweep finds a row's matches in another order than the right's.
         let ids: Vec<Slot> = std::iter::once(join.row_id)
             .chain(join.right_id.filter(|_| join.overlap.is_some() && join.gives_right()))
@@ -160,8 +171,16 @@ impl Engine<'_> {
             })
         };
         let sorter = Sorter::new(self.resources, None);
-        run(&SortSink { sorter: &sorter, are_tails_rising: true, push })?;
-        both.close(self.resources);
+        self.fill(
+            Place::Restored(join),
+            &sorter,
+            upstream,
+            &SortSink { sorter: &sorter, are_tails_rising: true, push },
+        )?;
+        Ok(sorter)
+    }
+
+    fn replay_restored(&self, join: &Join, layout: &Layout, sorter: Sorter, next: &dyn Sink) -> Result<()> {
         let restored = sorter.finish(true)?;
         self.replay(&restored, layout, Some(&join.keyed), next)?;
         restored.close(self.resources);

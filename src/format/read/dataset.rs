@@ -62,6 +62,7 @@ impl Binding {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct ScanRequest<'a> {
     pub binding: &'a Binding,
     /// The slots that frames must hold, at any depth.
@@ -114,6 +115,10 @@ impl Dataset {
 
     pub fn name(&self) -> String {
         self.settings.name.clone()
+    }
+
+    pub fn sources(&self) -> (&[Location], &ReadOptions) {
+        (&self.locations, &self.settings.options)
     }
 
     /// Whether the input is one entity, and not a stream of them.

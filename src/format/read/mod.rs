@@ -28,6 +28,7 @@ use chunk::Chunk;
 pub(crate) use dataset::{Binding, Dataset, ScanRequest};
 pub(crate) use json::JsonValues;
 pub(crate) use locations::locations;
+pub(crate) use scan::{Passed, Scan};
 pub(crate) use schema::{resolve_type, schema_json};
 use settings::Settings;
 

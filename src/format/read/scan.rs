@@ -31,6 +31,15 @@ pub(crate) struct Scan {
     pub(super) is_settled: bool,
 }
 
+/// The tasks of a scan up to the first that has not decoded well.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) struct Passed {
+    pub tasks: u64,
+    pub bytes: u64,
+    /// Of where each was cut.
+    digest: u64,
+}
+
 /// The part of a scan that outlives it after a contradiction.
 pub(super) struct Run {
     pub chunks: Arc<Chunks>,
@@ -43,6 +52,9 @@ pub(super) struct Run {
 struct Progress {
     /// The first task that has not decoded well.
     first_open: u64,
+    /// Of the tasks before it.
+    bytes: u64,
+    digest: u64,
     /// The tasks from that one on, and whether each has decoded well.
     retained: BTreeMap<u64, (Result<Chunk>, bool)>,
     has_stopped: bool,
@@ -81,6 +93,8 @@ impl Run {
                 progress.places.pop_front();
             }
             progress.places.push_back((Arc::clone(&chunk.file), chunk.first_line));
+            progress.bytes += chunk.range.len() as u64;
+            progress.digest = (progress.digest ^ chunk.position()).wrapping_mul(0x100_0000_01b3) ^ progress.bytes;
             progress.retained.remove(&progress.first_open);
             progress.first_open += 1;
         }
@@ -91,12 +105,35 @@ impl Run {
 impl Scan {
     /// The next task and its rows. After any task has failed there are no more.
     pub fn next(&self) -> Option<(u64, Result<Frame>)> {
+        self.take(|chunk| self.decode(chunk))
+    }
+
+    /// Passes the next task without decoding it, and tells whether that went well.
+    pub fn skip(&self) -> bool {
+        self.take(|_| Ok(())).is_some_and(|(_, outcome)| outcome.is_ok())
+    }
+
+    pub fn passed(&self) -> Passed {
+        let Progress { first_open: tasks, bytes, digest, .. } = *self.run.progress.lock();
+        Passed { tasks, bytes, digest }
+    }
+
+    pub fn block_size(&self) -> usize {
+        self.run.chunks.cursor.block_size()
+    }
+
+    /// Before the first task, so that the input is cut as in another scan.
+    pub fn set_block_size(&self, size: usize) {
+        self.run.chunks.cursor.set_block_size(size);
+    }
+
+    fn take<T>(&self, decode: impl FnOnce(&Chunk) -> Result<T>) -> Option<(u64, Result<T>)> {
         let _guard = OnPanic(|| self.run.stop());
         if !self.run.wait_for_room(self.resources.threads + 1) {
             return None;
         }
         let (task, chunk) = self.run.chunks.next(&self.resources, self.keep, self.live_columns)?;
-        let frame = chunk.as_ref().map_err(Error::clone).and_then(|chunk| self.decode(chunk));
+        let frame = chunk.as_ref().map_err(Error::clone).and_then(decode);
         self.run.finish(task, chunk, frame.is_ok());
         Some((task, frame))
     }

@@ -1,5 +1,6 @@
 //! An output that workers compress and write side by side, and that a failed run leaves untouched.
 
+mod diverted;
 mod encode;
 mod staged;
 mod target;
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 use super::{Compression, system};
 use crate::error::{Error, Result, Signal};
 use crate::resources::Turns;
+pub(crate) use diverted::Written;
 pub(crate) use staged::Folders;
 use staged::Staged;
 pub(crate) use target::Destination;
@@ -132,7 +134,7 @@ impl Output {
         let (shared, cursor) = (shared.ok_or(incomplete)?, self.cursor.into_inner());
 
         let mut last = Vec::new();
-        let encoded = shared.compression.encode_last(&cursor.carry, cursor.tickets == 0, &mut last);
+        let encoded = shared.compression.encode_last(&cursor.carry, cursor.offset == 0, &mut last);
         encoded.map_err(|cause| shared.fail(&cause))?;
         shared.write_in_turn(cursor.tickets, &last)?;
         shared.target.file().map_or(Ok(()), system::check_close).map_err(|cause| shared.fail(&cause))?;

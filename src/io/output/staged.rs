@@ -18,6 +18,8 @@ pub(super) struct Staged {
     /// The final path, past any symbolic links.
     path: PathBuf,
     hold: Hold,
+    /// The file that has the bytes instead, and the one that was made for them.
+    diverted: Option<(PathBuf, File)>,
 }
 
 enum Hold {
@@ -52,7 +54,7 @@ impl Staged {
                 .or_else(|_| fchown(&file, None, Some(existing.gid())));
             let _ = file.set_permissions(Permissions::from_mode(mode));
         }
-        Ok((Staged { path, hold }, file))
+        Ok((Staged { path, hold, diverted: None }, file))
     }
 
     /// Trades the descriptor for a hidden name.
@@ -63,7 +65,27 @@ impl Staged {
         Ok(())
     }
 
+    /// The bytes will be in the file at `path`, and not in `own`. Dropping this leaves that file.
+    pub fn divert(&mut self, path: PathBuf, own: File) {
+        self.diverted = Some((path, own));
+    }
+
+    pub fn is_diverted(&self) -> bool {
+        self.diverted.is_some()
+    }
+
     pub fn commit(self) -> io::Result<()> {
+        if let Some((path, mut own)) = self.diverted {
+            let (mut whole, wanted) = (File::open(&path)?, own.metadata()?);
+            let moved = fchown(&whole, Some(wanted.uid()), Some(wanted.gid()))
+                .and_then(|()| whole.set_permissions(wanted.permissions()))
+                .and_then(|()| fs::rename(&path, &self.path));
+            if moved.is_ok() {
+                return Ok(());
+            }
+            io::copy(&mut whole, &mut own)?;
+            crate::io::system::check_close(&own)?;
+        }
         let hidden = match self.hold {
             // A link cannot replace a file, as a rename can.
             Hold::Descriptor(file) => match link(&file, &self.path) {
@@ -158,7 +180,7 @@ mod tests {
         let stage = || {
             let (hold, mut file) = create_hidden(folder.path(), 0o600).unwrap();
             file.write_all(b"new").unwrap();
-            Staged { path: path.clone(), hold }
+            Staged { path: path.clone(), hold, diverted: None }
         };
         drop(stage());
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);

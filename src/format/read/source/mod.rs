@@ -117,6 +117,10 @@ impl Cursor {
         self.feed.lock().block_size = size;
     }
 
+    pub fn block_size(&self) -> usize {
+        self.feed.lock().block_size
+    }
+
     /// Those of the files opened so far.
     pub fn compressions(&self) -> Vec<Compression> {
         self.feed.lock().compressions.clone()
@@ -143,7 +147,7 @@ impl Cursor {
 
 /// The input from its start, for any number of workers: what the cursor has kept, and then what it reads.
 pub(super) struct Chunks {
-    cursor: Arc<Cursor>,
+    pub cursor: Arc<Cursor>,
     /// How many of the first claims replay kept chunks.
     replays: u64,
     claims: Mutex<u64>,
