@@ -186,10 +186,7 @@ impl Builder<'_> {
         }
         let error = term.mismatch("a number");
         Err(match leaf.style().and_then(|style| style.non_number.as_deref()) {
-            Some(cell) => error.hint(format!(
-                "it holds {}, which is no number; if that means missing, name it with --missing, or use `try(float(…))`",
-                shown(cell)
-            )),
+            Some(cell) => error.hint(format!("it holds {}, which is no number; {}", shown(cell), number_remedy(cell))),
             None if leaf.kind.is_text() => error.hint("`int(…)` and `float(…)` convert text, and f\"{a}{b}\" joins it"),
             None => error,
         })
@@ -314,5 +311,23 @@ impl Builder<'_> {
         self.compute(&[flag], Repr::Bool, move |frame| {
             Ok(frame.get(flag).bools().iter().map(|&flag| u8::from(flag != 1)).collect::<Vec<u8>>())
         })
+    }
+}
+
+/// What would make a number of `cell`, going by how people write numbers.
+fn number_remedy(cell: &[u8]) -> &'static str {
+    let is_number = |bytes: &[u8]| crate::data::number::parse_float(bytes).is_some();
+    let ungrouped = String::from_utf8_lossy(cell).replace([',', '.', '\'', ' ', '\u{a0}', '\u{202f}'], "");
+    let has_one_mark = cell.iter().filter(|byte| b",.".contains(byte)).count() == 1;
+    if cell.trim_ascii() != cell && is_number(cell.trim_ascii()) {
+        "`float(trim(…))` drops the spaces around it"
+    } else if is_number(cell) {
+        "a leading zero or `+` marks a code, unless --types declares a number"
+    } else if !is_number(ungrouped.as_bytes()) {
+        "if that means missing, name it with --missing, or use `try(float(…))`"
+    } else if has_one_mark && cell.contains(&b',') {
+        "give --decimal ',' for a decimal comma, or use `float(replace(…, \",\", \"\"))` if it groups thousands"
+    } else {
+        "if its digits are grouped, `replace` the marks between the groups and convert it with `float`"
     }
 }

@@ -122,10 +122,11 @@ pub(super) fn locate_names(mut shape: &Shape, mut names: &[Name], owner: &str) -
                 Error::meta(format!("{} is an entity in some rows and a list in others", owner())).at(first.span);
             return Err(error.hint("`convert` it `to list` first"));
         }
-        // A flat key such as `Sepal.Length` takes several names, and `#chr` also answers to `chr`.
+        // A flat key such as `Sepal.Length` takes several names, `#chr` also answers to `chr`, and `age ` to `age`.
         let position = |key: &str| {
             let exact = fields.iter().position(|(name, _)| name == key);
-            exact.or_else(|| {
+            let mut padded = (0..fields.len()).filter(|&index| fields[index].0.trim() == key);
+            exact.or_else(|| padded.next().filter(|_| padded.next().is_none())).or_else(|| {
                 fields.first().and_then(|(name, _)| name.strip_prefix('#')).filter(|&name| name == key).map(|_| 0)
             })
         };

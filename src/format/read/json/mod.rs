@@ -88,7 +88,12 @@ fn is_array(start: &Start) -> bool {
     let mut jiter = Jiter::new(start.bytes).with_allow_inf_nan();
     let mut is_one_of_many = || jiter.next_skip().is_ok() && jiter.peek().is_ok();
     let holds_objects = matches!(inner.trim_ascii_start(), [b'{' | b']', ..]);
-    start.format == Format::Json && (!start.is_guessed || holds_objects || !is_one_of_many())
+    if start.format != Format::Json {
+        // An array that spans lines is no line of JSONL, whatever the file is called.
+        let first_line = memchr::memchr(b'\n', inner).map(|feed| &inner[..feed]);
+        return holds_objects && first_line.is_some_and(|line| !line.trim_ascii_end().ends_with(b"]"));
+    }
+    !start.is_guessed || holds_objects || !is_one_of_many()
 }
 
 /// Puts a declared type at its path, making the fields that are not there unless `must_exist`.

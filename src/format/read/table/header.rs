@@ -65,6 +65,9 @@ impl Header {
             header = decoded_line(&record, window, dialect);
             names = written_names(&record, window, top, &mut notes);
         }
+        if settings.separator.is_none() {
+            notes.extend(doubt_about_separator(&names, dialect));
+        }
         let (names, renamings) = unique(names, top.header.is_some());
         if top.header.is_some() && settings.options.names.is_empty() {
             notes.extend(renamings);
@@ -98,6 +101,20 @@ impl Header {
         let difference = lacks.into_iter().chain(adds).collect::<Vec<_>>().join(" and ");
         Error::data(format!("{file} does not have the fields of the files before it: it {difference}"))
             .hint("read them separately and combine them with `union`")
+    }
+}
+
+/// The note for a header that suggests another separator than the one in use.
+fn doubt_about_separator(names: &[String], dialect: Dialect) -> Option<String> {
+    match (names, dialect) {
+        ([only], Dialect::Tabs) => {
+            let other = only.chars().find(|letter| [',', ';', '|'].contains(letter))?;
+            Some(format!("the header has no tab, so there is one column; --sep '{other}' splits it"))
+        }
+        ([_, later @ ..], Dialect::Csv(_)) if !later.is_empty() && later.iter().all(|name| name.starts_with(' ')) => {
+            Some("the spaces after the separators are part of the cells; `trim` drops them".to_owned())
+        }
+        _ => None,
     }
 }
 

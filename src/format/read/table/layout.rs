@@ -63,6 +63,25 @@ impl Layout {
     }
 
     pub fn rows(&self, chunk: &Chunk) -> Result<Rows> {
+        self.split(chunk).inspect(|rows| self.note_footer(&rows.table))
+    }
+
+    /// A spreadsheet may end in totals or in empty rows. Either could be data, so they are kept.
+    fn note_footer(&self, table: &Table) {
+        let Some(last) = table.rows().checked_sub(1).filter(|_| table.width > 1) else { return };
+        let (starts, name) = (&table.starts[last * table.width..], &self.settings.name);
+        let first = &table.bytes[starts[0] as usize..starts[1] as usize - 1];
+        if ["total", "totals", "grand total"].iter().any(|word| first.eq_ignore_ascii_case(word.as_bytes())) {
+            let first = shown(first);
+            self.settings
+                .notes
+                .say(format!("{name}: the row {first} is read as data; `filter @1 != {first}` drops it"));
+        } else if (starts[table.width] - starts[0]) as usize == table.width {
+            self.settings.notes.say(format!("{name}: rows of empty cells are read as rows of missing values"));
+        }
+    }
+
+    fn split(&self, chunk: &Chunk) -> Result<Rows> {
         let Some(table) = self.split_regular(chunk).filter(|table| self.is_all_data(table)) else {
             return self.split_records(chunk);
         };
