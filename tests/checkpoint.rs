@@ -37,7 +37,7 @@ struct Job {
 impl Job {
     fn new(pipeline: &str, output: &'static str) -> Job {
         let scratch = Scratch::new();
-        scratch.file("in.tsv", table(12_000, 1)).file("side.tsv", table(900, 2).replace("id\tkey\tvalue", "n\tkey\tm"));
+        scratch.file("in.tsv", table(7000, 1)).file("side.tsv", table(900, 2).replace("id\tkey\tvalue", "n\tkey\tm"));
         Job { scratch, pipeline: pipeline.to_owned(), output }
     }
 
@@ -115,7 +115,7 @@ impl Job {
     /// Leaves a checkpoint in the middle of the last pass of a padded job, by a limit on the size of files.
     fn fail_late(&self) {
         let arguments: Vec<String> = self.arguments(SMALL).iter().map(|argument| format!("'{argument}'")).collect();
-        self.scratch.shell(&format!("ulimit -f 2000; gaul {}", arguments.join(" "))).fails(1, &["ulimit -f"]);
+        self.scratch.shell(&format!("ulimit -f 1600; gaul {}", arguments.join(" "))).fails(1, &["ulimit -f"]);
         assert!(!self.scratch.path(self.output).exists());
     }
 
@@ -151,7 +151,8 @@ fn every_kind_of_pass_resumes_under_another_grant() {
         ("group by key | sort key desc", "out.jsonl"),
         ("join (read \"side.tsv\") on key", "out.tsv.zst"),
         ("join full (read \"side.tsv\") on key | sort m", "out.tsv"),
-        ("distinct by key | union (read \"in.tsv\") | sort key | head 9000", "out.tsv"),
+        ("distinct by key | union (read \"in.tsv\") | sort key | head 6000", "out.tsv"),
+        ("let a = input | set share = value / sum(value) by key; a | join (a | count by key) on key", "out.tsv"),
         ("set twice = value * 2", "out.csv"),
     ];
     for (pipeline, output) in jobs {
@@ -169,6 +170,19 @@ fn a_failed_run_goes_on_and_leaves_only_foreign_files() {
     job.scratch.file("kept/notes.txt", "mine").file("kept/gaul-checkpoint-part-0-0", "mine too");
     assert_says(&job.finish("--memory 64M", &job.unbroken()), "saves part of a pass");
     assert_eq!(job.kept("").len(), 2);
+}
+
+#[test]
+fn a_run_to_standard_output_redoes_only_its_last_pass() {
+    let job = Job::new(SORTS, "out.tsv");
+    let arguments = [SORTS, "in.tsv", "--to", "jsonl", "--checkpoint", "kept"];
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gaul"));
+    command.args(arguments).current_dir(job.scratch.path(""));
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    assert_eq!(command.stdout(full).output().unwrap().status.code(), Some(1));
+    let resumed = job.scratch.gaul(&arguments, "");
+    assert_says(&resumed.stderr, "saves a whole pass");
+    assert!(resumed.text() == job.scratch.gaul(&arguments[..4], "").text());
 }
 
 #[test]
@@ -192,7 +206,8 @@ fn damage_is_recomputed() {
     let job = Job::padded(SORTS);
     let expected = job.unbroken();
     let flip = |bytes: &mut Vec<u8>| bytes.iter_mut().skip(100).step_by(50).for_each(|byte| *byte ^= 1);
-    let damages: [(&str, &dyn Fn(&mut Vec<u8>), &str); 7] = [
+    type Damage<'a> = &'a dyn Fn(&mut Vec<u8>);
+    let damages: [(&str, Damage, &str); 7] = [
         ("manifest", &|bytes| *bytes.last_mut().unwrap() ^= 1, "is damaged"),
         ("manifest", &|bytes| bytes[16] = b'0', "another version"),
         ("manifest", &|bytes| _ = bytes.pop(), "saves a whole pass"),
@@ -213,7 +228,7 @@ fn damage_is_recomputed() {
 
 #[test]
 fn a_file_written_on_the_way_is_whole_after_a_resume() {
-    let job = Job::padded("sort key | filter id < 9000 | tee \"tee.tsv\" | sort value");
+    let job = Job::padded("sort key | filter id < 6500 | tee \"tee.tsv\" | sort value");
     let (expected, tee) = (job.unbroken(), job.scratch.read("tee.tsv"));
     fs::remove_file(job.scratch.path("tee.tsv")).unwrap();
     job.fail_late();

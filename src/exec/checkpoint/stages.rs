@@ -55,7 +55,7 @@ pub(super) struct Stage {
 pub(super) struct Stages {
     stages: HashMap<(usize, u8), Stage>,
     /// What comes before each store.
-    stores: Vec<Before>,
+    stores: HashMap<usize, Before>,
 }
 
 /// All that leads up to a point in a stream.
@@ -79,11 +79,7 @@ impl Before {
 impl Stages {
     pub fn of(plan: &Plan) -> Stages {
         let mut stages = Stages::default();
-        for store in &plan.stores {
-            let before = stages.walk(&store.stream.start, &store.stream.ops);
-            stages.add(Place::Store(store), &before);
-            stages.stores.push(before);
-        }
+        (0..plan.stores.len()).for_each(|store| stages.add_store(plan, store));
         for Stream { start, ops } in &plan.outputs {
             match ops.split_last() {
                 // An encoder that needs its rows in order has state of its own.
@@ -102,7 +98,24 @@ impl Stages {
     }
 
     pub fn sources_of_store(&self, store: usize) -> &[Source] {
-        &self.stores[store].sources
+        &self.stores[&store].sources
+    }
+
+    /// After the stores that it reads, so that their numbers lie outside the range that it replaces.
+    fn add_store(&mut self, plan: &Plan, number: usize) {
+        if self.stores.contains_key(&number) {
+            return;
+        }
+        let store = &plan.stores[number];
+        let mut start = |start: &Start| {
+            if let Start::Stored(read) = *start {
+                stacker::maybe_grow(128 << 10, 2 << 20, || self.add_store(plan, read));
+            }
+        };
+        store.stream.visit(&mut start, &mut |_| {});
+        let before = self.walk(&store.stream.start, &store.stream.ops);
+        self.add(Place::Store(store), &before);
+        self.stores.insert(number, before);
     }
 
     fn add(&mut self, place: Place, before: &Before) {
@@ -123,7 +136,7 @@ impl Stages {
             Start::Scan { input, .. } => before.sources.push(Source::Input(input)),
             Start::Stored(store) => {
                 before.sources.push(Source::Store(store));
-                before.writes = self.stores.get(store).is_none_or(|store| store.writes);
+                before.writes = self.stores.get(&store).is_none_or(|store| store.writes);
             }
         }
         stacker::maybe_grow(128 << 10, 2 << 20, || ops.iter().for_each(|op| self.step(op, &mut before)));
