@@ -48,6 +48,8 @@ pub(crate) enum Signal {
     Undiscovered,
     /// A meta error that a JSON key beyond the sample would resolve.
     UnknownField,
+    /// A meta error about two types that cannot meet, which a value beyond the sample could widen.
+    Incomparable,
     /// A data error that would not be one if the column had been inferred as text.
     NoNumber,
     /// A batch would grow past its share of memory.

@@ -162,6 +162,7 @@ impl<'a> Session<'a> {
                     let is_typo = error.hints().iter().any(|hint| hint.starts_with("did you mean"));
                     self.settle_where(|_, dataset| dataset.has_open_schema() && !(dataset.is_pipe() && is_typo))?
                 }
+                (Some(Signal::Incomparable), _) => self.settle_where(|_, dataset| !dataset.is_pipe())?,
                 _ => false,
             };
             if !has_changed {
@@ -299,11 +300,16 @@ fn explained(error: Error, contradiction: Option<&Error>) -> Error {
 /// Whether the rows before the change would have come out the same with it.
 fn is_harmless(change: &Change, plan: &Plan, input: usize) -> bool {
     match change {
+        Change::Column { column, from: Kind::Int, to: Kind::Float, .. } => {
+            !plan.reliances.spelled_keys.iter().any(|key| (key.input, key.column) == (input, *column))
+        }
         Change::Column { column, from, to, saw_marker } => {
             let relies = |least| plan.reliances.columns(input, least).contains(column);
+            let least_upset =
+                if matches!(from, Kind::Date | Kind::Datetime) { Reliance::Kind } else { Reliance::Quoting };
             *to != Kind::Text
                 || !relies(Reliance::Markers)
-                || (!saw_marker && (*from == Kind::Unknown || !relies(Reliance::Kind)))
+                || (!saw_marker && (*from == Kind::Unknown || !relies(least_upset)))
         }
         Change::JsonKey | Change::JsonKind => !plan.needs_all_keys,
         Change::Structure => false,

@@ -227,7 +227,7 @@ impl Builder<'_> {
                 if sees_kinds
                     || leaf.style().is_some_and(|style| style.has_decimal_comma != encoding.has_decimal_comma) =>
             {
-                self.rely_on(leaf, Reliance::Kind);
+                self.rely_on(leaf, Reliance::Quoting);
             }
             _ => {}
         });

@@ -96,22 +96,28 @@ pub(crate) enum Reliance {
     Value,
     /// On its markers being missing.
     Markers,
+    /// On whether JSON writes it as a string, as it does both dates and text.
+    Quoting,
     /// On its exact kind.
     Kind,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Reliances(HashMap<Origin, Reliance>);
+pub(crate) struct Reliances {
+    levels: HashMap<Origin, Reliance>,
+    /// Join keys that meet text by their spelling. As floats they would meet it by value, and so match more rows.
+    pub spelled_keys: Vec<Origin>,
+}
 
 impl Reliances {
     fn add(&mut self, origin: Origin, reliance: Reliance) {
-        let known = self.0.entry(origin).or_insert(reliance);
+        let known = self.levels.entry(origin).or_insert(reliance);
         *known = reliance.max(*known);
     }
 
     /// The columns of `input` with a reliance of `least` or more, in order.
     pub fn columns(&self, input: usize, least: Reliance) -> Vec<usize> {
-        let relied = self.0.iter().filter(|(origin, reliance)| origin.input == input && **reliance >= least);
+        let relied = self.levels.iter().filter(|(origin, reliance)| origin.input == input && **reliance >= least);
         let mut columns: Vec<usize> = relied.map(|(origin, _)| origin.column).collect();
         columns.sort_unstable();
         columns

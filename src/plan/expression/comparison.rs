@@ -1,7 +1,7 @@
 //! Which values can be compared, and as what.
 
 use crate::data::{Form, Kind, Leaf, Repr, Shape, Slot};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Signal};
 use crate::expr::Faults;
 use crate::expr::compare::Test;
 use crate::plan::Reliance;
@@ -29,7 +29,7 @@ impl Builder<'_> {
             let message =
                 format!("{} is {left_type} and {} is {right_type}, which cannot be compared", left.label, right.label);
             let has_date = [left, right].iter().any(|term| term.shape.leaf().is_some_and(is_moment));
-            Error::meta(message).hint(if has_date {
+            Error::meta(message).with_signal(Signal::Incomparable).hint(if has_date {
                 "write a date in quotes, as \"2021-02-03\", or take its `year(…)`"
             } else {
                 "convert one of them, as with `text(…)`, `int(…)` or `float(…)`"

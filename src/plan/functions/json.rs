@@ -19,7 +19,7 @@ pub(super) const FUNCTIONS: &[Function] =
 fn to_json(builder: &mut Builder, call: &Call) -> Result<Shape> {
     let term = call.term(builder, 0)?;
     let shape = builder.map_leaves(&term.shape, &mut |builder, leaf| {
-        builder.rely_on(leaf, Reliance::Kind);
+        builder.rely_on(leaf, Reliance::Quoting);
         Ok(leaf.clone().into())
     })?;
     Ok(builder.result(Kind::Text, [&term], &shape.all_slots(), move |frame| write_json_values(&shape, frame)).into())

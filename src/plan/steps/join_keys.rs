@@ -3,9 +3,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::data::{Form, Kind, Leaf, Repr, Shape, Slot};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Signal};
 use crate::expr::Faults;
 use crate::lang::ast::{BinaryOperator, Expr, ExprKind, JoinKey, JoinKeys, Name, Path};
+use crate::plan::Reliance;
 use crate::plan::builder::Builder;
 use crate::plan::coerce::{Term, is_textual};
 use crate::plan::keys::Key;
@@ -111,7 +112,12 @@ impl Builder<'_> {
     }
 
     fn matched_as(&mut self, leaf: &Leaf, term: &Term, kind: &Kind) -> Leaf {
-        self.rely_on(leaf, crate::plan::Reliance::Kind);
+        // An inferred int is spelled plainly, so it would match the same rows as text.
+        let is_by_spelling = matches!(kind, Kind::Int | Kind::Text);
+        self.rely_on(leaf, if is_by_spelling { Reliance::Markers } else { Reliance::Kind });
+        if let Some(style) = leaf.style().filter(|_| *kind == Kind::Text) {
+            self.reliances.spelled_keys.extend(&style.inferred_from);
+        }
         let spelled = match leaf.form {
             Form::Native if leaf.kind == *kind && *kind != Kind::Float => return leaf.clone(),
             // An int meets the text that spells it plainly, however it was spelled itself.
@@ -188,5 +194,8 @@ fn mismatch([left, right]: [&Term; 2]) -> Error {
     let (left_type, right_type) = (left.shape.to_type(), right.shape.to_type());
     let message =
         format!("{} is {left_type} on the left, but {} is {right_type} on the right", left.label, right.label);
-    Error::meta(message).at(left.span).hint("`convert` one of them, or declare its type")
+    Error::meta(message)
+        .with_signal(Signal::Incomparable)
+        .at(left.span)
+        .hint("`convert` one of them, or declare its type")
 }
