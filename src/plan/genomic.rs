@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::builder::Builder;
-use super::op::Start;
+use super::op::{Start, Stream};
 use super::scope::Rows;
 use super::{Host, Plan, Reliance, Settings};
-use crate::data::{Origin, Shape, SlotSet};
+use crate::data::{Kind, Leaf, Origin, Shape, SlotSet};
 use crate::error::{Notes, Result};
 use crate::format::{Encoder, Encoding, Format, SAMPLE_NAME, Verbatim, changed_samples, genomic_encoder, still_fits};
 use crate::lang::ast::Script;
@@ -73,10 +73,31 @@ impl Builder<'_> {
             })
         };
         // Taken in this order, a row's cells stay neighbours.
-        for (shape, text) in rows.verbatim.iter_mut().flat_map(|verbatim| &mut verbatim.columns) {
+        for (_, shape, text) in rows.verbatim.iter_mut().flat_map(|verbatim| &mut verbatim.columns) {
             (*shape, *text) = (shape.map_slots(&mut copy), copy(*text));
         }
         Rows { shape: rows.shape.map_slots(&mut copy), ..rows }
+    }
+
+    /// Appends `other` and gives the shape of all the rows. A column that is untouched on both sides keeps its text.
+    pub(super) fn append_rows(&mut self, rows: &mut Rows, stream: Stream, other: &Rows) -> Result<Shape> {
+        let text = |rows: &Rows, name: &str| rows.verbatim.as_ref()?.text_of(name, rows.shape.field(name)?);
+        let both = rows.verbatim.as_ref().zip(other.verbatim.as_ref());
+        let names = both.filter(|(ours, theirs)| ours.can_head(theirs)).map_or(&[][..], |(ours, _)| &ours.names);
+        let kept: Vec<_> = names.iter().filter_map(|name| Some((name, [text(rows, name)?, text(other, name)?]))).collect();
+        if kept.is_empty() {
+            rows.forget_text();
+            return self.append(&rows.shape, stream, &other.shape);
+        }
+        let with_texts = |shape: &Shape, side: usize| {
+            let texts = kept.iter().map(|(name, slots)| (name.to_string(), Leaf::computed(slots[side], Kind::Text).into()));
+            Shape::Entity(vec![("row".to_owned(), shape.clone()), ("texts".to_owned(), Shape::Entity(texts.collect()))])
+        };
+        let common = self.append(&with_texts(&rows.shape, 0), stream, &with_texts(&other.shape, 1))?;
+        let [row, texts] = [0, 1].map(|part| &common.fields()[part].1);
+        let column = |(name, text): &(String, Shape)| Some((name.clone(), row.field(name)?.clone(), text.leaf()?.slot));
+        rows.verbatim.iter_mut().for_each(|verbatim| verbatim.columns = texts.fields().iter().filter_map(column).collect());
+        Ok(row.clone())
     }
 
     /// The `inherited` format, or a plainer one if the rows no longer fit it.
@@ -102,9 +123,9 @@ impl Builder<'_> {
         }
         let encoder = genomic_encoder(encoding, &rows.shape, verbatim, &names)?;
         let read: SlotSet = encoder.slots().into_iter().collect();
-        let is_copied = |field: &Shape| verbatim.is_some_and(|verbatim| verbatim.text_of(field).is_some());
+        let is_copied = |name: &str, field: &Shape| verbatim.is_some_and(|verbatim| verbatim.text_of(name, field).is_some());
         if encoding.format != Format::Bed || encoding.missing.is_some() {
-            let changed = rows.shape.fields().iter().filter(|(_, field)| !is_copied(field));
+            let changed = rows.shape.fields().iter().filter(|(name, field)| !is_copied(name, field));
             changed.for_each(|(_, field)| self.rely_on_spelled(field, &read));
         }
         Ok(encoder)

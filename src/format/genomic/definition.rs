@@ -47,7 +47,8 @@ impl<'a> Definition<'a> {
         holds_kind && (self.is_list || !other.is_list || !self.kind.is_number())
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
+    /// It keeps the description of the line that it replaces.
+    pub fn write(&self, replaced: &[u8], out: &mut Vec<u8>) {
         let number = if self.is_list { "." } else { "1" };
         let (number, of) = match self.kind {
             Kind::Int => (number, "Integer"),
@@ -56,6 +57,10 @@ impl<'a> Definition<'a> {
             _ => (number, "String"),
         };
         let (section, id) = (self.section, String::from_utf8_lossy(self.id));
-        out.extend(format!("##{section}=<ID={id},Number={number},Type={of},Description=\"{id}\">\n").bytes());
+        out.extend(format!("##{section}=<ID={id},Number={number},Type={of}").bytes());
+        match memchr::memmem::find(replaced, b",Description=") {
+            Some(at) => out.extend_from_slice(&replaced[at..]),
+            None => out.extend(format!(",Description=\"{id}\">\n").bytes()),
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod definition;
 mod pairs;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub(super) use definition::Definition;
@@ -45,6 +46,16 @@ pub(super) fn column_names(format: Format) -> &'static [&'static str] {
     }
 }
 
+/// Whether a header has every line of `other` that says how a VCF's keys and samples are read.
+pub(super) fn defines_all(header: &[u8], other: &[u8]) -> bool {
+    fn lines(header: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let is_defining = |line: &&[u8]| line.starts_with(b"#CHROM") || Definition::parse(line).is_some();
+        header.split(|&byte| byte == b'\n').filter(is_defining)
+    }
+    let defined: HashSet<&[u8]> = lines(header).collect();
+    lines(other).all(|line| defined.contains(line))
+}
+
 /// What lets an input be written back as it was read.
 #[derive(Clone)]
 pub(crate) struct Verbatim {
@@ -53,18 +64,23 @@ pub(crate) struct Verbatim {
     pub header: Arc<[u8]>,
     /// The fields as they were read.
     pub names: Vec<String>,
-    /// Each field's shape as it was read, and the slot of its column's text. That slot is in no shape, unless the field
-    /// is a plain cell. Empty once the rows are no longer the input's own.
-    pub columns: Vec<(Shape, Slot)>,
+    /// Each field's name and shape as it was read, and the slot of its column's text. That slot is in no shape, unless
+    /// the field is a plain cell. Empty once the rows are no longer the input's own.
+    pub columns: Vec<(String, Shape, Slot)>,
 }
 
 impl Verbatim {
-    /// The slot of the text that `shape` was read from, if no step has changed it.
-    pub fn text_of(&self, shape: &Shape) -> Option<Slot> {
-        self.columns.iter().find(|(read, _)| read == shape).map(|&(_, text)| text)
+    /// The slot of the text that a field was read from, if no step has changed the field.
+    pub fn text_of(&self, name: &str, shape: &Shape) -> Option<Slot> {
+        self.column(name).filter(|&(read, _)| read == shape).map(|(_, text)| text)
     }
 
-    pub(super) fn column(&self, name: &str) -> Option<&(Shape, Slot)> {
-        self.columns.get(self.names.iter().position(|read| read == name)?)
+    /// Whether the rows of `other` mean the same under this header.
+    pub fn can_head(&self, other: &Verbatim) -> bool {
+        (self.format, &self.names) == (other.format, &other.names) && defines_all(&self.header, &other.header)
+    }
+
+    pub(super) fn column(&self, name: &str) -> Option<(&Shape, Slot)> {
+        self.columns.iter().find(|(read, ..)| read == name).map(|(_, shape, text)| (shape, *text))
     }
 }

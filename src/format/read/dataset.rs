@@ -48,7 +48,7 @@ pub(crate) struct Binding {
 impl Binding {
     /// The slots that a scan can fill, with the text of each column in that column's place.
     pub fn slots(&self) -> Vec<Slot> {
-        let texts = self.verbatim.iter().flat_map(|verbatim| &verbatim.columns).map(|&(_, text)| text);
+        let texts = self.verbatim.iter().flat_map(|verbatim| &verbatim.columns).map(|&(.., text)| text);
         texts.chain(self.shape.slots()).collect()
     }
 

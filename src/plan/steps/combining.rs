@@ -17,7 +17,7 @@ use crate::plan::scope::Rows;
 
 impl Builder<'_> {
     /// Appends `other`, whose rows have the shape `theirs`, to the current rows, and gives the shape of them all.
-    fn append(&mut self, ours: &Shape, mut other: Stream, theirs: &Shape) -> Result<Shape> {
+    pub(in crate::plan) fn append(&mut self, ours: &Shape, mut other: Stream, theirs: &Shape) -> Result<Shape> {
         let common = self.common_shape(&[ours, theirs]);
         self.fill(ours, &common)?;
         self.on_stream(&mut other, |builder| builder.fill(theirs, &common))?;
@@ -27,7 +27,7 @@ impl Builder<'_> {
 
     pub(super) fn union(&mut self, rows: &mut Rows, source: &Source) -> Result<()> {
         let Side { stream, rows: other } = self.side(source)?;
-        let common = self.append(&rows.shape, stream, &other.shape)?;
+        let common = self.append_rows(rows, stream, &other)?;
         let names = |shape: &Shape| shape.fields().iter().map(|(name, _)| name.clone()).collect::<HashSet<_>>();
         let shared = &names(&rows.shape) & &names(&other.shape);
         let lacking = common.fields().iter().filter(|(name, _)| !shared.contains(name));
@@ -40,7 +40,6 @@ impl Builder<'_> {
                 .say(format!("one side of a union lacks {names}{more}, which will be missing in its rows"));
         }
         (rows.shape, rows.is_single) = (common, false);
-        rows.forget_text();
         Ok(())
     }
 

@@ -84,7 +84,7 @@ impl Output {
 
 impl GenomicDecoder {
     pub fn new(reader: Arc<GenomicReader>, wanted: &Wanted) -> GenomicDecoder {
-        let texts = wanted.verbatim.iter().flat_map(|verbatim| &verbatim.columns).map(|&(_, slot)| slot);
+        let texts = wanted.verbatim.iter().flat_map(|verbatim| &verbatim.columns).map(|&(.., slot)| slot);
         let texts = texts.enumerate().filter(|&(_, slot)| wanted.live.contains(slot)).collect();
         let (mut columns, mut groups) = (Vec::new(), Vec::new());
         for (column, (_, shape)) in wanted.fields.iter().enumerate() {

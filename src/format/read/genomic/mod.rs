@@ -19,7 +19,7 @@ use super::{BLOCK_SIZE, Decoder, InputStyle, Preamble, Reader, Settings, Start, 
 use crate::data::{CellStyle, Form, Kind, Leaf, Origin, Repr, Shape, SlotSet, Slots, Type, quoted_name};
 use crate::error::{Error, Result};
 use crate::format::Format;
-use crate::format::genomic::{Definition, SAMPLE_NAME, UNSEEN_KEY, Verbatim};
+use crate::format::genomic::{Definition, SAMPLE_NAME, UNSEEN_KEY, Verbatim, defines_all};
 use crate::resources::MIB;
 use header::Header;
 pub(super) use header::recognise;
@@ -237,15 +237,18 @@ impl Reader for GenomicReader {
         let Some(header) = Header::read(start, &self.settings)? else { return Ok(None) };
         let (own, name) = (&self.header, start.name);
         let has_rows = header.length < start.bytes.len();
-        let difference = match () {
-            () if header.format != own.format => "format",
-            () if !header.samples.iter().eq(own.samples.iter()) => "samples",
-            () if header.names != own.names => "columns",
-            () => "",
-        };
-        if has_rows && !difference.is_empty() {
+        let differences = [
+            (header.format != own.format, "format"),
+            (!header.samples.iter().eq(own.samples.iter()), "samples"),
+            (header.names != own.names, "columns"),
+        ];
+        if let Some((_, difference)) = differences.iter().find(|&&(differs, _)| differs && has_rows) {
             return Err(Error::data(format!("{name} does not have the {difference} of the files before it"))
                 .hint("read them separately and combine them with `union`"));
+        }
+        if !defines_all(&own.text, &header.text) {
+            let input = &self.settings.name;
+            self.settings.notes.say(format!("{input}: the headers define different keys, and only the first is used"));
         }
         Ok(Some(Preamble { length: header.length, framing: Box::new(Layout::new(&header, &self.settings.notes)) }))
     }
@@ -302,9 +305,9 @@ impl Reader for GenomicReader {
     }
 
     fn verbatim(&self, fields: &[(String, Shape)], slots: &mut Slots) -> Option<Verbatim> {
-        let column = |(column, (_, shape)): (usize, &(String, Shape))| {
+        let column = |(column, (name, shape)): (usize, &(String, Shape))| {
             let repr = if self.is_samples(column) { Repr::Text } else { Repr::Cell(b'\t') };
-            (shape.clone(), shape.leaf().map_or_else(|| slots.add(repr), |leaf| leaf.slot))
+            (name.clone(), shape.clone(), shape.leaf().map_or_else(|| slots.add(repr), |leaf| leaf.slot))
         };
         let Header { format, text, names, .. } = &*self.header;
         let columns = fields.iter().enumerate().map(column).collect();

@@ -66,7 +66,12 @@ fn holds_pairs(format: Format, name: &str) -> bool {
 
 fn check(format: Format, name: &str, field: &Shape) -> Result<()> {
     let misfit = |path: &str, shape: &Shape, wanted: &str| {
-        Err(Error::meta(format!("{path} is {}, but {format} needs {wanted} there", shape.to_type()))
+        let found = match shape {
+            Shape::Entity(_) => "an entity".to_owned(),
+            Shape::List(_, item) if matches!(**item, Shape::Entity(_)) => "a list of entities".to_owned(),
+            _ => shape.to_type().to_string(),
+        };
+        Err(Error::meta(format!("{path} is {found}, but {format} needs {wanted} there"))
             .hint("reshape it, or write `--to jsonl`"))
     };
     let is_values = |shape: &Shape| is_plain(shape.item().unwrap_or(shape));
@@ -76,7 +81,7 @@ fn check(format: Format, name: &str, field: &Shape) -> Result<()> {
         {
             sample.fields()
         }
-        _ if (format, name) == (Format::Vcf, SAMPLES) => return misfit(name, field, "a list of entities with a name"),
+        _ if (format, name) == (Format::Vcf, SAMPLES) => return misfit(name, field, "a list of entities that have a `name`"),
         Shape::Entity(keys) if holds_pairs(format, name) => keys,
         _ if is_values(field) => &[],
         _ => return misfit(&quoted_name(name), field, "a plain value or a list of them"),

@@ -51,12 +51,12 @@ pub(super) fn vcf(read: &[u8], written: &[Definition], samples: Option<&[String]
         let defined = Definition::parse(line);
         let key = defined.as_ref().and_then(|defined| undefined.remove(&(defined.section, defined.id)));
         if let Some((_, key)) = defined.zip(key).filter(|(defined, key)| !defined.covers(key)) {
-            key.write(&mut header);
+            key.write(line, &mut header);
             continue;
         }
         if line.starts_with(b"#CHROM") {
             let new = written.iter().filter(|key| undefined.remove(&(key.section, key.id)).is_some());
-            new.for_each(|key| key.write(&mut header));
+            new.for_each(|key| key.write(b"", &mut header));
             if let Some(samples) = samples {
                 let format = if samples.is_empty() { "" } else { "\tFORMAT\t" };
                 header.extend(format!("{fixed}{format}{}\n", samples.join("\t")).bytes());

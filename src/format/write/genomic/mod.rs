@@ -52,7 +52,7 @@ pub(crate) fn changed_samples<'a>(
 ) -> Result<Option<&'a Shape>> {
     let placed = fit::place(format, shape, verbatim)?;
     let samples = placed.iter().find(|&&(name, _)| (format, name) == (Format::Vcf, SAMPLES)).and_then(|field| field.1);
-    Ok(samples.filter(|samples| verbatim.and_then(|verbatim| verbatim.text_of(samples)).is_none()))
+    Ok(samples.filter(|samples| verbatim.and_then(|verbatim| verbatim.text_of(SAMPLES, samples)).is_none()))
 }
 
 /// `verbatim` is that of an input in the same format, and `sample_names` are those in the [`changed_samples`].
@@ -75,7 +75,7 @@ pub(crate) fn genomic_encoder(
     for &(name, field) in &placed {
         let is_samples = (format, name) == (Format::Vcf, SAMPLES);
         let read = verbatim.and_then(|verbatim| verbatim.column(name));
-        let text = read.filter(|(read, _)| Some(read) == field).map(|&(_, text)| text);
+        let text = verbatim.zip(field).and_then(|(verbatim, field)| verbatim.text_of(name, field));
         if is_samples {
             samples = text.is_none().then_some(sample_names);
         }

@@ -22,7 +22,7 @@ pub(super) struct Pairs {
 }
 
 impl Pairs {
-    pub fn new(format: Format, keys: &[(String, Shape)], read: Option<&(Shape, Slot)>) -> Result<Pairs> {
+    pub fn new(format: Format, keys: &[(String, Shape)], read: Option<(&Shape, Slot)>) -> Result<Pairs> {
         let as_read = read.iter().flat_map(|(shape, _)| shape.fields());
         let as_read: HashMap<&String, &Shape> = as_read.map(|(name, shape)| (name, shape)).collect();
         let (mut changed, mut places) = (Vec::new(), HashMap::new());
@@ -41,7 +41,7 @@ impl Pairs {
             Some(((name, unseen), seen)) if name == UNSEEN_KEY && seen == keys => unseen.slots(),
             _ => Vec::new(),
         };
-        Ok(Pairs { format, read: read.map(|&(_, slot)| slot), changed, unseen, places })
+        Ok(Pairs { format, read: read.map(|(_, slot)| slot), changed, unseen, places })
     }
 
     pub fn slots(&self) -> Vec<Slot> {
