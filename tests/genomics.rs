@@ -167,15 +167,18 @@ fn a_type_that_the_data_contradicts_widens() {
 fn a_line_of_100_000_samples_is_read() {
     let names: String = (0..100_000).map(|sample| format!("\ts{sample}")).collect();
     let calls: String = (0..100_000).map(|sample| if sample % 10 == 0 { "\t1/1" } else { "\t0/0" }).collect();
-    let input = format!("{DEFINITIONS}{COLUMNS}\tFORMAT{names}\n{}", format!("1\t5\t.\tA\tC\t.\t.\t.\tGT{calls}\n").repeat(4));
+    let input =
+        format!("{DEFINITIONS}{COLUMNS}\tFORMAT{names}\n{}", format!("1\t5\t.\tA\tC\t.\t.\t.\tGT{calls}\n").repeat(4));
     assert!(gaul(&["sort POS"], &input).text() == input);
     assert_eq!(jsonl(r#"explode samples | filter samples.GT == "1/1" | count"#, &input), "{\"_count\":40000}\n");
 }
 
 #[test]
 fn a_malformed_vcf_is_refused() {
-    gaul(&["retain POS"], vcf(&[0]) + "1\t5\t.\tA\tC\t.\t.\t.\tGT\t0\n").fails(1, &["line 11", "expected 11 cells, found 10"]);
-    gaul(&["--to", "jsonl", ""], header() + "1\t5\t.\tA\tC\t.\t.\t.\tGT\t0\t0:1\n").fails(1, &["sample 2", "more values"]);
+    gaul(&["retain POS"], vcf(&[0]) + "1\t5\t.\tA\tC\t.\t.\t.\tGT\t0\n")
+        .fails(1, &["line 11", "expected 11 cells, found 10"]);
+    gaul(&["--to", "jsonl", ""], header() + "1\t5\t.\tA\tC\t.\t.\t.\tGT\t0\t0:1\n")
+        .fails(1, &["sample 2", "more values"]);
     gaul(&["--from", "vcf", ""], VARIANTS[0]).fails(1, &["no #CHROM line"]);
     let (scratch, swapped) = (Scratch::new(), vcf(&[1]).replace("ann\tbob", "bob\tann"));
     scratch.file("a.vcf", vcf(&[0])).file("b.vcf", &swapped).file("c.vcf", vcf(&[2]));
@@ -203,7 +206,10 @@ fn a_table_is_written_in_any_of_the_formats() {
     assert_eq!(gaul(&["--to", "bed", "rename type -> name"], table).text(), "X\t5\t9\t.\n");
     let feature = r#"set type = "gene", attributes = {ID: "a=b;", on: ["x,y", "z"]}"#;
     let row = "X\t.\tgene\t5\t9\t.\t.\t.\t";
-    assert_eq!(gaul(&["--to", "gff", feature], table).text(), format!("##gff-version 3\n{row}ID=a%3Db%3B;on=x%2Cy,z\n"));
+    assert_eq!(
+        gaul(&["--to", "gff", feature], table).text(),
+        format!("##gff-version 3\n{row}ID=a%3Db%3B;on=x%2Cy,z\n")
+    );
     assert_eq!(gaul(&["--to", "gtf", feature], table).text(), format!("{row}ID \"a=b;\"; on \"x,y\"; on \"z\";\n"));
     let variant = gaul(&["--to", "vcf", ""], "chrom,pos,ref,alt\n1,5,A,T\n").text();
     assert_eq!(variant, format!("##fileformat=VCFv4.3\n{COLUMNS}\n1\t5\t.\tA\tT\t.\t.\t.\n"));
@@ -221,7 +227,10 @@ fn bed_keeps_its_header_and_skips_comments() {
 "#;
     assert_eq!(jsonl("", &input), expected);
     assert_eq!(jsonl("", input.replace('\n', "\r\n")), expected);
-    assert_eq!(gaul(&["head 1 | set end = end + 1 | retain chrom..end"], &input).text(), format!("{header}7\t10\t21\n"));
+    assert_eq!(
+        gaul(&["head 1 | set end = end + 1 | retain chrom..end"], &input).text(),
+        format!("{header}7\t10\t21\n")
+    );
     gaul(&[""], input + "7\t1\t2\n").fails(1, &["line 8", "expected 5 cells, found 3"]);
 }
 

@@ -56,6 +56,12 @@ impl Rows {
         self.verbatim.iter_mut().for_each(|verbatim| verbatim.columns.clear());
     }
 
+    /// Whether `location` is INFO or `attributes`, which every row has, though it may hold no key.
+    pub fn is_column_of_keys(&self, location: &[usize]) -> bool {
+        let (Some(verbatim), &[column]) = (&self.verbatim, location) else { return false };
+        matches!(&self.shape.fields()[column], (name, Shape::Entity(_)) if verbatim.names.contains(name))
+    }
+
     fn verbatim_in(&self, format: Format) -> Option<&Verbatim> {
         self.verbatim.as_ref().filter(|verbatim| verbatim.format == format)
     }
@@ -84,19 +90,23 @@ impl Builder<'_> {
         let text = |rows: &Rows, name: &str| rows.verbatim.as_ref()?.text_of(name, rows.shape.field(name)?);
         let both = rows.verbatim.as_ref().zip(other.verbatim.as_ref());
         let names = both.filter(|(ours, theirs)| ours.can_head(theirs)).map_or(&[][..], |(ours, _)| &ours.names);
-        let kept: Vec<_> = names.iter().filter_map(|name| Some((name, [text(rows, name)?, text(other, name)?]))).collect();
+        let kept: Vec<_> =
+            names.iter().filter_map(|name| Some((name, [text(rows, name)?, text(other, name)?]))).collect();
         if kept.is_empty() {
             rows.forget_text();
             return self.append(&rows.shape, stream, &other.shape);
         }
         let with_texts = |shape: &Shape, side: usize| {
-            let texts = kept.iter().map(|(name, slots)| (name.to_string(), Leaf::computed(slots[side], Kind::Text).into()));
+            let texts =
+                kept.iter().map(|(name, slots)| (name.to_string(), Leaf::computed(slots[side], Kind::Text).into()));
             Shape::Entity(vec![("row".to_owned(), shape.clone()), ("texts".to_owned(), Shape::Entity(texts.collect()))])
         };
         let common = self.append(&with_texts(&rows.shape, 0), stream, &with_texts(&other.shape, 1))?;
         let [row, texts] = [0, 1].map(|part| &common.fields()[part].1);
         let column = |(name, text): &(String, Shape)| Some((name.clone(), row.field(name)?.clone(), text.leaf()?.slot));
-        rows.verbatim.iter_mut().for_each(|verbatim| verbatim.columns = texts.fields().iter().filter_map(column).collect());
+        rows.verbatim
+            .iter_mut()
+            .for_each(|verbatim| verbatim.columns = texts.fields().iter().filter_map(column).collect());
         Ok(row.clone())
     }
 
@@ -123,7 +133,8 @@ impl Builder<'_> {
         }
         let encoder = genomic_encoder(encoding, &rows.shape, verbatim, &names)?;
         let read: SlotSet = encoder.slots().into_iter().collect();
-        let is_copied = |name: &str, field: &Shape| verbatim.is_some_and(|verbatim| verbatim.text_of(name, field).is_some());
+        let is_copied =
+            |name: &str, field: &Shape| verbatim.is_some_and(|verbatim| verbatim.text_of(name, field).is_some());
         if encoding.format != Format::Bed || encoding.missing.is_some() {
             let changed = rows.shape.fields().iter().filter(|(name, field)| !is_copied(name, field));
             changed.for_each(|(_, field)| self.rely_on_spelled(field, &read));

@@ -94,8 +94,9 @@ impl Builder<'_> {
                 Err(_) => (None, self.holder_of_new(&rows.shape, path)?),
             };
             let name = &path.names[path.names.len() - 1].text;
+            let is_in_every_row = entity.is_empty() || rows.is_column_of_keys(&entity);
             self.update_entity(&mut rows.shape, &entity, &scope, &mut |builder, shape, scope| {
-                let value = if entity.is_empty() {
+                let value = if is_in_every_row {
                     builder.term(value, scope)?.shape
                 } else {
                     // Setting a field of a missing entity would bring the entity into being.

@@ -282,7 +282,7 @@ impl Reader for GenomicReader {
     /// A block should hold several rows, or most of it is copied on to the next.
     fn block_size(&self, work: usize) -> usize {
         const BYTES_PER_SAMPLE: usize = 32;
-        (self.header.samples.len() * BYTES_PER_SAMPLE).min(2 * MIB).max(BLOCK_SIZE).min(work / 8).max(BLOCK_SIZE / 8)
+        (self.header.samples.len() * BYTES_PER_SAMPLE).clamp(BLOCK_SIZE, 2 * MIB).min(work / 8).max(BLOCK_SIZE / 8)
     }
 
     fn bind(&self, input: usize, slots: &mut Slots) -> Vec<(String, Shape)> {

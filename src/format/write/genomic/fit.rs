@@ -81,7 +81,9 @@ fn check(format: Format, name: &str, field: &Shape) -> Result<()> {
         {
             sample.fields()
         }
-        _ if (format, name) == (Format::Vcf, SAMPLES) => return misfit(name, field, "a list of entities that have a `name`"),
+        _ if (format, name) == (Format::Vcf, SAMPLES) => {
+            return misfit(name, field, "a list of entities that have a `name`");
+        }
         Shape::Entity(keys) if holds_pairs(format, name) => keys,
         _ if is_values(field) => &[],
         _ => return misfit(&quoted_name(name), field, "a plain value or a list of them"),
