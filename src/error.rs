@@ -96,7 +96,12 @@ impl Error {
 
     /// A failed read or write; `action` reads like "cannot read a.tsv".
     pub fn io(action: impl fmt::Display, cause: &std::io::Error) -> Self {
-        Self::new(ErrorKind::Io, format!("{action}: {cause}"))
+        let error = Self::new(ErrorKind::Io, format!("{action}: {cause}"));
+        match cause.raw_os_error() {
+            Some(libc::EFBIG) => error.hint("check `ulimit -f`"),
+            Some(libc::EMFILE) => error.hint("raise `ulimit -n`"),
+            _ => error,
+        }
     }
 
     pub(crate) fn signalling(signal: Signal, message: impl Into<String>) -> Self {

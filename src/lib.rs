@@ -54,6 +54,7 @@ mod sort;
 pub use api::{Join, JoinMethod, JoinReport, Options, PassReport, Pipeline, Report, RowCount, Rows, Schema, Script};
 pub use error::{Error, ErrorKind, Result, Span};
 pub use format::{Format, ReadOptions, WriteOptions};
+pub use io::clean_up_on_signals;
 pub use lang::MOST_SCRIPT_BYTES;
 pub use lang::ast::JoinKind;
-pub use resources::{Chosen, Progress, Unit, parse_size, tune_allocator};
+pub use resources::{Chosen, ExitingAllocator, Progress, Unit, parse_size, tune_allocator};

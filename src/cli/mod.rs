@@ -14,6 +14,7 @@ use gaul::{Error, ErrorKind, MOST_SCRIPT_BYTES, Result, Script};
 
 pub fn main() -> ExitCode {
     gaul::tune_allocator();
+    gaul::clean_up_on_signals();
     // SAFETY: ignoring a signal installs no code. A write past `ulimit -f` then fails, and is reported, instead of killing.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let mut flags = Flags::parse();

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result, Signal};
 use crate::format::Encoder;
-use crate::io::{Compression, Destination, Finished, Folders, Job, Output};
+use crate::io::{Compression, Destination, Finished, Folders, Job, Output, uninterrupted};
 use crate::plan::Plan;
 use crate::plan::op::{Op, Target};
 
@@ -111,8 +111,8 @@ impl Outputs {
                 other => finished.push(other?),
             }
         }
-        finished.into_iter().try_for_each(Finished::commit)?;
-        self.folders.into_inner().keep();
-        Ok(())
+        uninterrupted(finished.len(), || {
+            finished.into_iter().try_for_each(Finished::commit).map(|()| self.folders.into_inner().keep())
+        })
     }
 }

@@ -13,5 +13,6 @@ mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
 pub(crate) use input::{Block, Input, Location};
-pub(crate) use output::{Destination, Finished, Folders, Job, Output, Written};
-pub(crate) use spill::SpillFile;
+pub use output::clean_up_on_signals;
+pub(crate) use output::{Destination, Finished, Folders, Job, Output, Written, remove_provisional, uninterrupted};
+pub(crate) use spill::{SpillFile, Stretch};

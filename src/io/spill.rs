@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,6 +19,14 @@ pub(crate) struct SpillFile {
     meter: Arc<Meter>,
 }
 
+/// Where `append` put some bytes, and how to know them again.
+#[derive(Clone, Copy)]
+pub(crate) struct Stretch {
+    offset: u64,
+    length: usize,
+    checksum: u32,
+}
+
 impl SpillFile {
     pub fn create(resources: &Resources) -> Result<Self> {
         let (folder, meter) = (resources.spill.folder(), Arc::clone(&resources.meter));
@@ -33,10 +40,22 @@ impl SpillFile {
         Ok(SpillFile { file, size, folder: folder.to_owned(), is_named: true, meter })
     }
 
-    /// Writes `bytes` in one stretch, and returns its offset.
-    pub fn append(&self, bytes: &[u8]) -> Result<u64> {
+    pub fn append(&self, bytes: &[u8]) -> Result<Stretch> {
         let offset = self.reserve(bytes.len() as u64);
-        self.write_at(bytes, offset).map(|()| offset)
+        self.write_at(bytes, offset)?;
+        Ok(Stretch { offset, length: bytes.len(), checksum: libdeflater::crc32(bytes) })
+    }
+
+    /// The bytes that were appended, or an error if the disk gives back others.
+    pub fn read(&self, stretch: Stretch) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.read_into(stretch.offset, stretch.length, &mut bytes)?;
+        if libdeflater::crc32(&bytes) == stretch.checksum { Ok(bytes) } else { Err(self.damaged()) }
+    }
+
+    pub fn damaged(&self) -> Error {
+        Error::data(format!("a temporary file in {} was damaged", self.folder.display()))
+            .hint("check that disk, or name another folder with --tmp")
     }
 
     /// The offset of a stretch that the caller will fill with `write_at`.
@@ -46,7 +65,7 @@ impl SpillFile {
 
     pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
         self.meter.spilled.fetch_add(bytes.len() as u64, Relaxed);
-        self.file.write_all_at(bytes, offset).map_err(|cause| self.failure("write", &cause))
+        system::write_all_at(&self.file, bytes, offset).map_err(|cause| self.failure("write", &cause))
     }
 
     /// Frees a stretch that will not be read again, where the file system can.
@@ -61,9 +80,12 @@ impl SpillFile {
         &self.folder
     }
 
-    /// Appends the `length` bytes at `offset` to `out`.
+    /// Appends the `length` bytes at `offset` to `out`, for the caller to check.
     pub fn read_into(&self, offset: u64, length: usize, out: &mut Vec<u8>) -> Result<()> {
-        system::read_exactly(&self.file, offset, length, out).map_err(|cause| self.failure("read", &cause))
+        system::read_exactly(&self.file, offset, length, out).map_err(|cause| self.failure("read", &cause))?;
+        #[cfg(test)]
+        super::tests::faults::damage(&self.file, out.rchunks_mut(length.max(1)).next().unwrap_or_default());
+        Ok(())
     }
 
     /// The bytes appended so far.
@@ -77,6 +99,9 @@ impl SpillFile {
 }
 
 fn failure(verb: &str, folder: &Path, flag: &str, cause: &io::Error) -> Error {
-    Error::io(format_args!("cannot {verb} a temporary file in {}", folder.display()), cause)
-        .hint(format!("name a writable folder with enough room with {flag}"))
+    let error = Error::io(format_args!("cannot {verb} a temporary file in {}", folder.display()), cause);
+    match cause.raw_os_error() {
+        Some(libc::EFBIG | libc::EMFILE) => error,
+        _ => error.hint(format!("name a writable folder with enough room with {flag}")),
+    }
 }

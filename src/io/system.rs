@@ -3,10 +3,13 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, IntoRawFd};
+use std::os::unix::fs::FileExt;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
+#[cfg(test)]
+use super::tests::faults::{self, Fault};
 use crate::resources::MIB;
 
 /// Repeats `call` until it is neither interrupted nor too early. Another process may have made a shared pipe
@@ -23,6 +26,8 @@ fn patiently(file: &File, ready: PollFlags, mut call: impl FnMut() -> Result<usi
 
 /// Appends up to `most` bytes with one read, at `offset` or else at the file's position. 0 means the end.
 pub(super) fn read_some(file: &File, offset: Option<u64>, most: usize, out: &mut Vec<u8>) -> io::Result<usize> {
+    #[cfg(test)]
+    faults::before(Fault::Read, file)?;
     out.try_reserve(most)?;
     let count = patiently(file, PollFlags::IN, || {
         let spare = &mut out.spare_capacity_mut()[..most];
@@ -51,12 +56,20 @@ pub(super) fn read_exactly(file: &File, offset: u64, length: usize, out: &mut Ve
 
 pub(super) fn write_all(file: &File, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
+        #[cfg(test)]
+        faults::before(Fault::Write, file)?;
         match patiently(file, PollFlags::OUT, || rustix::io::write(file, bytes))? {
             0 => return Err(io::ErrorKind::WriteZero.into()),
             count => bytes = &bytes[count..],
         }
     }
     Ok(())
+}
+
+pub(super) fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    #[cfg(test)]
+    faults::before(Fault::Write, file)?;
+    file.write_all_at(bytes, offset)
 }
 
 /// A descriptor of our own for a standard stream, free of the standard library's buffer and lock.
@@ -74,6 +87,8 @@ pub(super) fn widen_pipe(file: &File) {
 
 /// Reports the write errors that NFS holds back until a close. Closing a duplicate is enough to get them.
 pub(super) fn check_close(file: &File) -> io::Result<()> {
+    #[cfg(test)]
+    faults::before(Fault::Write, file)?;
     let descriptor = file.try_clone()?.into_raw_fd();
     // SAFETY: the descriptor is owned here, and is not used again.
     if unsafe { libc::close(descriptor) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }

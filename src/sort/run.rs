@@ -100,24 +100,20 @@ impl Run {
                 return Ok(());
             }
         };
-        let damaged = || {
-            let error = Error::data(format!("a temporary file in {} was damaged", file.folder().display()));
-            error.hint("check that disk, or name another folder with --tmp")
-        };
         let mut frames = Vec::new();
         let stored = if is_compressed { &mut frames } else { &mut *out };
         let first = stored.len();
         file.read_into(offset, within(blocks.end), stored)?;
         let checksum = |block: usize| libdeflater::crc32(&stored[first..][within(block)..within(block + 1)]);
         if blocks.into_iter().any(|block| checksum(block) != self.blocks[block].checksum) {
-            return Err(damaged());
+            return Err(file.damaged());
         }
         let mut at = 0;
         while at < frames.len() {
             let [length, packed] = [(); 2].map(|()| u32::from_le_bytes(take_array(&frames, &mut at)) as usize);
             let end = out.len();
             out.resize(end + length, 0);
-            lz4_flex::block::decompress_into(&frames[at..at + packed], &mut out[end..]).map_err(|_| damaged())?;
+            lz4_flex::block::decompress_into(&frames[at..at + packed], &mut out[end..]).map_err(|_| file.damaged())?;
             at += packed;
         }
         Ok(())

@@ -16,15 +16,15 @@ use crate::exec::engine::Engine;
 use crate::exec::nested::Sides;
 use crate::exec::pass::Worker;
 use crate::exec::sorting::after_step;
-use crate::io::SpillFile;
+use crate::io::{SpillFile, Stretch};
 use crate::plan::op::Join;
 use crate::resources::Resources;
 use crate::sort::Batch;
 
 /// Some right rows of the key that is coming in pieces.
 struct Block {
-    /// Each row's length and bytes, or their offset and size in the spill file.
-    packed: std::result::Result<Arc<Vec<u8>>, (u64, usize)>,
+    /// Each row's length and bytes, or their place in the spill file.
+    packed: std::result::Result<Arc<Vec<u8>>, Stretch>,
     flags: Vec<AtomicBool>,
     /// The least start and the greatest end, if the join is a sweep.
     extent: Option<[f64; 2]>,
@@ -59,7 +59,7 @@ impl OpenKey {
             Ok(Arc::new(bytes))
         } else {
             let file = self.file.take().map_or_else(|| SpillFile::create(resources), Ok)?;
-            Err((self.file.insert(file).append(&bytes)?, bytes.len()))
+            Err(self.file.insert(file).append(&bytes)?)
         };
         self.blocks.push(Block { packed, flags: Right::flags(join, rows.len()), extent });
         Ok(())
@@ -70,13 +70,8 @@ impl OpenKey {
         let right = match (known, &self.blocks[number].packed) {
             (Some((_, right)), _) => right,
             (None, packed) => {
-                let bytes = packed.clone().or_else(|(offset, size)| {
-                    let mut bytes = Vec::new();
-                    self.file
-                        .iter()
-                        .try_for_each(|file| file.read_into(offset, size, &mut bytes))
-                        .map(|()| Arc::new(bytes))
-                })?;
+                let read = |stretch| self.file.as_ref().map_or(Ok(Vec::new()), |file| file.read(stretch));
+                let bytes = packed.clone().or_else(|stretch| read(stretch).map(Arc::new))?;
                 let (mut rows, mut at) = (Vec::new(), 0);
                 while at < bytes.len() {
                     let length = take_varint(&bytes, &mut at) as usize;

@@ -2,11 +2,11 @@
 
 mod diverted;
 mod encode;
+mod provisional;
 mod staged;
 mod target;
 
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, PoisonError};
 
@@ -16,6 +16,8 @@ use super::{Compression, system};
 use crate::error::{Error, Result, Signal};
 use crate::resources::Turns;
 pub(crate) use diverted::Written;
+pub use provisional::clean_up_on_signals;
+pub(crate) use provisional::{remove_provisional, uninterrupted};
 pub(crate) use staged::Folders;
 use staged::Staged;
 pub(crate) use target::Destination;
@@ -163,7 +165,6 @@ impl Shared {
             (io::ErrorKind::BrokenPipe, Target::Stdout(_)) => {
                 Error::signalling(Signal::ClosedPipe, "standard output was closed")
             }
-            (io::ErrorKind::FileTooLarge, _) => unwritable(&self.name, cause).hint("check `ulimit -f`"),
             _ => unwritable(&self.name, cause),
         };
         self.first_failure.get_or_init(|| error.clone());
@@ -199,7 +200,7 @@ impl Job {
         match (self.place, self.shared.target.file()) {
             (Place::Ticket(ticket), _) => self.shared.write_in_turn(ticket, bytes)?,
             (Place::Offset(offset), Some(file)) => {
-                file.write_all_at(bytes, offset).map_err(|cause| self.shared.fail(&cause))?;
+                system::write_all_at(file, bytes, offset).map_err(|cause| self.shared.fail(&cause))?;
             }
             _ => {}
         }
@@ -219,8 +220,8 @@ impl Drop for Job {
 }
 
 impl Finished {
-    /// Gives up the file's descriptor, so that thousands can await their commit. From here on, the file has a hidden
-    /// name in its folder, which a killed process leaves behind.
+    /// Lets any number of files await their commit. Once descriptors run short, the file trades its own for a hidden
+    /// name in its folder, which SIGKILL leaves behind.
     pub fn park(&mut self) -> Result<()> {
         match &mut self.rest {
             Rest::File(staged) => staged.park().map_err(|cause| unwritable(&self.name, &cause)),

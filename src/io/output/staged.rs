@@ -7,11 +7,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags};
-use tempfile::TempPath;
+use rustix::process::{Resource, getrlimit};
 
+use super::provisional::Provisional;
 use crate::error::{Error, Result};
 
 const HIDDEN_PREFIX: &str = ".gaul-";
+/// The highest descriptors are left for inputs, spill files and the outputs being written.
+const SPARE_DESCRIPTORS: u64 = 256;
 
 /// Dropping this leaves nothing behind.
 pub(super) struct Staged {
@@ -25,7 +28,7 @@ pub(super) struct Staged {
 enum Hold {
     /// The file has no name, so not even SIGKILL can strand it.
     Descriptor(File),
-    Hidden(TempPath),
+    Hidden(Provisional),
 }
 
 /// The folder that holds `path`.
@@ -57,9 +60,12 @@ impl Staged {
         Ok((Staged { path, hold, diverted: None }, file))
     }
 
-    /// Trades the descriptor for a hidden name.
+    /// Trades the descriptor for a hidden name, if it is one of the spare ones.
     pub fn park(&mut self) -> io::Result<()> {
-        if let Hold::Descriptor(file) = &self.hold {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        if let Hold::Descriptor(file) = &self.hold
+            && file.as_raw_fd() as u64 + SPARE_DESCRIPTORS >= limit
+        {
             self.hold = Hold::Hidden(link_hidden(file, folder_of(&self.path))?);
         }
         Ok(())
@@ -96,7 +102,7 @@ impl Staged {
             },
             Hold::Hidden(hidden) => hidden,
         };
-        hidden.persist(&self.path).map_err(|failure| failure.error)
+        hidden.rename(&self.path)
     }
 }
 
@@ -108,12 +114,11 @@ fn create_unnamed(folder: &Path, mode: u32) -> Option<File> {
 }
 
 fn create_hidden(folder: &Path, mode: u32) -> io::Result<(Hold, File)> {
-    // `tempfile_in` would put the hidden name in its errors.
     let create = |path: &Path| {
         let flags = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
         Ok(File::from(rustix::fs::open(path, flags, Mode::from_raw_mode(mode))?))
     };
-    let (file, hidden) = tempfile::Builder::new().prefix(HIDDEN_PREFIX).make_in(folder, create)?.into_parts();
+    let (hidden, file) = with_hidden_name(folder, create)?;
     Ok((Hold::Hidden(hidden), file))
 }
 
@@ -125,14 +130,21 @@ fn link(file: &File, path: &Path) -> io::Result<()> {
     Ok(rustix::fs::linkat(CWD, descriptor_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
 }
 
-fn link_hidden(file: &File, folder: &Path) -> io::Result<TempPath> {
-    Ok(tempfile::Builder::new().prefix(HIDDEN_PREFIX).make_in(folder, |path| link(file, path))?.into_temp_path())
+fn link_hidden(file: &File, folder: &Path) -> io::Result<Provisional> {
+    Ok(with_hidden_name(folder, |path| link(file, path))?.0)
+}
+
+fn with_hidden_name<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(Provisional, T)> {
+    Provisional::create(|| {
+        let (made, path) = tempfile::Builder::new().prefix(HIDDEN_PREFIX).make_in(folder, make)?.keep()?;
+        Ok((path, made))
+    })
 }
 
 /// Folders made for a run's files. Unless kept, they go when this is dropped, which must be after those files are.
 #[derive(Default)]
 pub(crate) struct Folders {
-    created: Vec<PathBuf>,
+    created: Vec<Provisional>,
 }
 
 impl Folders {
@@ -141,8 +153,8 @@ impl Folders {
         let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.is_dir();
         let missing: Vec<&Path> = file.ancestors().skip(1).take_while(is_missing).collect();
         for &folder in missing.iter().rev() {
-            match fs::create_dir(folder) {
-                Ok(()) => self.created.push(folder.to_owned()),
+            match Provisional::create(|| fs::create_dir(folder).map(|()| (folder.to_owned(), ()))) {
+                Ok((created, ())) => self.created.push(created),
                 // Another job of the same array got there first.
                 Err(_) if folder.is_dir() => {}
                 Err(cause) => {
@@ -154,16 +166,13 @@ impl Folders {
     }
 
     pub fn keep(mut self) {
-        self.created.clear();
+        self.created.drain(..).for_each(Provisional::keep);
     }
 }
 
 impl Drop for Folders {
     fn drop(&mut self) {
-        for folder in self.created.iter().rev() {
-            // A folder in which others have put files must stay.
-            let _ = fs::remove_dir(folder);
-        }
+        self.created.drain(..).rev().for_each(drop);
     }
 }
 

@@ -1,5 +1,6 @@
 //! Inputs, outputs and spill files, driven as the engine's workers drive them.
 
+pub(super) mod faults;
 mod reading;
 mod writing;
 
@@ -110,9 +111,7 @@ fn workers_share_a_spill_file_that_has_no_name() {
     let spill = create(folder.path().to_owned()).unwrap();
     on_workers(|| {
         (0..50).map(|count| table(count * 100)).try_for_each(|bytes| {
-            let mut out = b"kept".to_vec();
-            spill.read_into(spill.append(&bytes)?, bytes.len(), &mut out)?;
-            assert_eq!(out.strip_prefix(b"kept"), Some(&bytes[..]));
+            assert_eq!(spill.read(spill.append(&bytes)?)?, bytes);
             Ok(())
         })
     })

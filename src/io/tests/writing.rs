@@ -127,9 +127,7 @@ fn parked_files_and_their_folders_stay_only_on_success() {
         folders.create_for(&path).unwrap();
         let mut finished = write_file(&path, b"rows").unwrap();
         finished.park().unwrap();
-        let descriptors =
-            fs::read_dir("/proc/self/fd").unwrap().filter_map(|entry| entry.ok()?.path().read_link().ok());
-        assert_eq!(descriptors.filter(|open| open.starts_with(&top)).count(), 0);
+        assert_eq!(fs::read_dir(top.path().join("a/b")).unwrap().count(), 0);
         if succeeds {
             finished.commit().unwrap();
             folders.keep();

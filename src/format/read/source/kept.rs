@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use super::super::chunk::Chunk;
 use crate::data::Bytes;
 use crate::error::Result;
-use crate::io::SpillFile;
+use crate::io::{SpillFile, Stretch};
 use crate::resources::{MIB, Reservation, Resources};
 
 /// Sorted runs have better use for the store, since they would be written and read back more than once.
@@ -25,14 +25,13 @@ pub(in crate::format::read) enum Keep {
 pub(super) struct Entry {
     chunk: Chunk,
     /// Where the bytes are, if the chunk has none.
-    spilled: Option<(Arc<SpillFile>, u64)>,
+    spilled: Option<(Arc<SpillFile>, Stretch)>,
 }
 
 impl Entry {
     pub fn load(self) -> Result<Chunk> {
-        let Some((file, offset)) = self.spilled else { return Ok(self.chunk) };
-        let mut buffer = Vec::new();
-        file.read_into(offset, self.chunk.range.len(), &mut buffer)?;
+        let Some((file, stretch)) = self.spilled else { return Ok(self.chunk) };
+        let buffer = file.read(stretch)?;
         Ok(Chunk { range: 0..buffer.len(), buffer: Arc::new(buffer), ..self.chunk })
     }
 }
@@ -93,10 +92,10 @@ impl Kept {
             };
             (Arc::clone(file), kept.get(index)?.chunk)
         };
-        let offset = file.append(chunk.bytes())?;
+        let stretch = file.append(chunk.bytes())?;
         let mut kept = kept.lock();
         let chunk = Chunk { buffer: Arc::clone(&kept.no_bytes), ..chunk };
-        kept.entries[index] = Ok(Entry { chunk, spilled: Some((file, offset)) });
+        kept.entries[index] = Ok(Entry { chunk, spilled: Some((file, stretch)) });
         Ok(())
     }
 }
