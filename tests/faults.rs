@@ -97,8 +97,8 @@ fn the_limit_on_address_space_is_kept_or_named() {
     let scratch = scratch(200_000);
     let sorted = scratch.shell("ulimit -v 524288; gaul 'sort key | sort id' in.tsv --threads 64").text();
     assert!(sorted == scratch.read("in.tsv"));
-    let script = r#"input | head 9 | write f"by/{id}.tsv"; input | head 1 | set kind = len(range(0, 50000000))"#;
-    let greedy = format!("ulimit -n 64 -v 262144; gaul '{script}' in.tsv --memory 64G --threads 1 -o old.tsv");
+    let script = r#"input | head 9 | write f"by/{id}.tsv"; input | set kind = pad_left(kind, 5000) | sort key"#;
+    let greedy = format!("ulimit -n 64 -v 131072; gaul '{script}' in.tsv --memory 64G --threads 1 -o old.tsv");
     scratch.shell(&greedy).fails(1, &["out of memory", "ulimit -v"]);
     assert_untouched(&scratch);
 }
@@ -184,6 +184,10 @@ fn limits_on_data_are_named() {
     let small = |from, input: String| gaul(&["", "--from", from, "--memory", "64M"], input);
     small("tsv", format!("a\tb\n1\t{}\n", "x".repeat(20 << 20))).fails(1, &["line 2", "longer than", "--memory"]);
     small("tsv", "a\t".repeat(200_000) + "a\n").fails(1, &["200001 columns", "--memory"]);
+    let wide = Scratch::new();
+    wide.file("wide.tsv", (0..20_000).map(|column| format!("c{column}")).collect::<Vec<_>>().join("\t"));
+    let join = [r#"join "wide.tsv" on c0"#, "wide.tsv", "--memory", "64M"];
+    wide.gaul(&join, "").fails(1, &["40000 columns in all", "--memory"]);
     small("jsonl", r#"{"a":"#.repeat(5000) + "1" + &"}".repeat(5000)).fails(1, &["nested more than 100"]);
     let keys: Vec<String> = (0..40_000).map(|key| format!(r#""k{key}":1"#)).collect();
     small("jsonl", format!("{{{}}}\n", keys.join(","))).fails(1, &["more than 32768 different keys"]);

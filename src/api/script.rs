@@ -120,16 +120,17 @@ impl Script {
     pub fn explain(&self, options: &Options) -> Result<Option<String>> {
         let grant = options.grant()?;
         self.planned(options, |plan, session| {
-            let Chosen { value: threads, reason: fewer } = threads_used(session.resources(plan).threads, &grant);
-            format!(
+            let Chosen { value: threads, reason: fewer } = threads_used(session.resources(plan)?.threads, &grant);
+            Ok(format!(
                 "{}memory: {} ({})\nthreads: {threads} ({fewer})\ntemporary folder: {} ({})\n",
                 plan::explain(plan, &self.written.text, &|input| session.input_name(input)),
                 size_text(grant.memory.value),
                 grant.memory.reason,
                 grant.tmp.value.display(),
                 grant.tmp.reason,
-            )
-        })
+            ))
+        })?
+        .transpose()
     }
 
     fn planned<T>(&self, options: &Options, describe: impl FnOnce(&Plan, &Session) -> T) -> Result<Option<T>> {

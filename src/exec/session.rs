@@ -19,9 +19,9 @@ use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
 use crate::io::{Destination, Location};
 use crate::lang::ast::Script;
-use crate::plan::op::{Group, Op};
+use crate::plan::op::{Group, Op, Start};
 use crate::plan::{self, Host, Plan, Reliance, Settings};
-use crate::resources::{Meter, Resources, Spill};
+use crate::resources::{COLUMN_ONCE, COLUMN_PER_WORKER, Meter, Resources, Spill, most_columns, size_text};
 
 /// What a run may use.
 #[derive(Clone)]
@@ -129,7 +129,7 @@ impl<'a> Session<'a> {
         self.datasets()[input].name()
     }
 
-    pub fn resources(&self, plan: &Plan) -> Arc<Resources> {
+    pub fn resources(&self, plan: &Plan) -> Result<Arc<Resources>> {
         // One input is read at a time, but every output is open throughout.
         let decoders = self.datasets().into_iter().map(|dataset| dataset.decoder_memory());
         let decoder = decoders.fold((0, 0), |most, need| (most.0.max(need.0), most.1.max(need.1)));
@@ -143,7 +143,20 @@ impl<'a> Session<'a> {
             Op::Join(_) | Op::Aggregate(_) | Op::Each { .. } => spare = spare.max(5),
             _ => {}
         });
-        Arc::new(self.limits.resources((decoder.0 + encoder.0, decoder.1 + encoder.1), spare))
+        let (mut columns, most) = (0, most_columns(self.limits.memory));
+        plan.visit(
+            &mut |start| {
+                columns += if let Start::Scan { binding, .. } = start { binding.shape.fields().len() } else { 0 }
+            },
+            &mut |_| {},
+        );
+        if columns > most {
+            let error =
+                Error::data(format!("the script reads {columns} columns in all, and the most that fit are {most}"));
+            return Err(error.hint(format!("raise --memory, which is {}", size_text(self.limits.memory))));
+        }
+        let once = decoder.0 + encoder.0 + columns * COLUMN_ONCE;
+        Ok(Arc::new(self.limits.resources((once, decoder.1 + encoder.1 + columns * COLUMN_PER_WORKER), spare)))
     }
 
     /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.
@@ -181,7 +194,7 @@ impl<'a> Session<'a> {
     }
 
     fn attempt(&self, plan: &Plan, outputs: Option<&Outputs>, carries: &Carries, mode: Mode) -> Result<()> {
-        let resources = self.resources(plan);
+        let resources = self.resources(plan)?;
         self.threads.set(resources.threads);
         let counts = outputs.map_or_else(Counts::default, |_| self.counts.take().next(mode.resumed.is_some()));
         let request = Request { script: self.script, settings: self.settings };

@@ -88,11 +88,6 @@ impl SpillFile {
         Ok(())
     }
 
-    /// The bytes appended so far.
-    pub fn size(&self) -> u64 {
-        self.size.load(Relaxed)
-    }
-
     fn failure(&self, verb: &str, cause: &io::Error) -> Error {
         failure(verb, &self.folder, if self.is_named { "--checkpoint" } else { "--tmp" }, cause)
     }

@@ -29,6 +29,9 @@ const PROGRAM: usize = 10 * MIB;
 const BATCHES: usize = 3 * MIB;
 const LEAST_WORK: usize = 2 * MIB;
 const MOST_WORK: usize = 128 * MIB;
+/// What a column of an input takes in the reader and the plan, and in each worker's frames.
+pub(crate) const COLUMN_ONCE: usize = KIB;
+pub(crate) const COLUMN_PER_WORKER: usize = 512;
 
 /// The memory budget cut into shares that add up to less than the whole.
 ///
@@ -88,6 +91,11 @@ impl Resources {
             None => work(),
         }
     }
+}
+
+/// How many input columns leave room in `memory` for one worker.
+pub(crate) fn most_columns(memory: usize) -> usize {
+    memory.saturating_sub(PROGRAM + BATCHES + 3 * LEAST_WORK) / (COLUMN_ONCE + COLUMN_PER_WORKER)
 }
 
 /// A size as `--memory` would spell it.

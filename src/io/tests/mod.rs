@@ -117,7 +117,7 @@ fn workers_share_a_spill_file_that_has_no_name() {
     })
     .unwrap();
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
-    assert!(spill.read_into(spill.size() - 1, 2, &mut Vec::new()).is_err());
+    assert!(spill.read_into(spill.reserve(0) - 1, 2, &mut Vec::new()).is_err());
     let error = message(create(folder.path().join("absent")));
     assert!(error.contains("absent") && error.contains("--tmp"), "{error}");
 }

@@ -9,10 +9,9 @@ use super::layout::{Layout, decoded_line};
 use super::sniff::{self, Top};
 use crate::data::quoted_name;
 use crate::error::{Error, Result, shown};
+use crate::resources::most_columns;
 
 const MOST_COLUMNS: usize = 1_000_000;
-/// What a column costs in the reader, the plan and the frames together.
-const BYTES_PER_COLUMN: usize = 1024;
 
 pub(super) struct Header {
     /// As the file has them, but each unique. Without a header, `c1`, `c2`…
@@ -36,7 +35,7 @@ impl Header {
 
     pub fn read(window: &[u8], top: &Top, start: &Start, settings: &Arc<Settings>) -> Result<Header> {
         let Top { dialect, width, has_empty_end, .. } = *top;
-        let most = MOST_COLUMNS.min(settings.memory / BYTES_PER_COLUMN);
+        let most = MOST_COLUMNS.min(most_columns(settings.memory));
         if width > most {
             let error = Error::data(format!("{} has {width} columns, and the most that fit are {most}", start.name));
             return Err(error.hint(if width > MOST_COLUMNS {
