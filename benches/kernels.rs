@@ -20,7 +20,12 @@ const KERNELS: &[(&str, &str, &str, &str)] = &[
     ("sort texts", "rows.tsv", "tsv", "sort gene, id"),
     ("combine", "rows.tsv", "tsv", "aggregate count(), min(p) by gene"),
     ("look up", "rows.tsv", "tsv", "join semi (input | head 1000) on gene | count"),
-    ("sort inside lists", "rows.tsv", "tsv", "group by gene as g | within g (filter pos > 0 | sort p | first) | count by g.id"),
+    (
+        "sort inside lists",
+        "rows.tsv",
+        "tsv",
+        "group by gene as g | within g (filter pos > 0 | sort p | first) | count by g.id",
+    ),
 ];
 
 fn kernels(criterion: &mut Criterion) {

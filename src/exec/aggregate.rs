@@ -303,7 +303,9 @@ impl Feed for CombineFeed<'_> {
         let room = self.room / if groups < 64 { 8 } else { 1 };
         if table.size() > room || (rows >= TRIAL_ROWS && groups > rows / 10 * 9) {
             table.flush(&mut self.writer)?;
-            self.table = (2 * groups <= rows).then(|| Table::new(aggregate, table.generation + 1));
+            // Groups that keep every value have not shrunk either, and are better filled one at a time in the merge.
+            let has_shrunk = 2 * groups <= rows && (groups < 64 || table.size() < 24 * rows + 400 * groups);
+            self.table = has_shrunk.then(|| Table::new(aggregate, table.generation + 1));
             self.writer.is_sharing = self.table.is_some();
         }
         Ok(())

@@ -16,6 +16,7 @@ use super::outputs::Outputs;
 use super::reading::Inputs;
 use super::sequenced::{Carries, RowIds, Sequenced};
 use super::sink::{Inspect, Sink};
+use super::thinning::Thinning;
 use super::watching::Whereabouts;
 use crate::data::Frame;
 use crate::error::{Notes, Result};
@@ -106,6 +107,7 @@ impl<'a> Engine<'a> {
                 &upstream,
                 next,
             ),
+            Op::Thin(thin) => upstream(&Thinning { thin, room: self.resources.work / 4, next }),
             Op::RowId(slot) => upstream(&RowIds { slot: *slot, next }),
             Op::Write(write) => self.write(write, &upstream, next),
             _ => {

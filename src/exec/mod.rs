@@ -15,6 +15,7 @@ mod sequenced;
 mod session;
 mod sink;
 mod sorting;
+mod thinning;
 mod watching;
 mod writing;
 

@@ -11,6 +11,7 @@ fn inputs(op: &Op) -> Vec<Slot> {
         Op::Capture { from: slot, .. } | Op::Each { list: slot, .. } | Op::Filter { flag: slot, .. } => vec![*slot],
         Op::Explode { list, moves, .. } => moves.iter().map(|&(from, _)| from).chain([*list]).collect(),
         Op::Scan(scan) => scan.inputs.iter().copied().chain(scan.key).collect(),
+        Op::Thin(thin) => std::iter::once(thin.key).chain(thin.order).collect(),
         Op::Sort(sort) => keyed(&sort.keyed),
         Op::Group(group) => {
             [keyed(&group.grouping.keyed), spellings(&group.grouping), Vec::from_iter(group.order)].concat()
@@ -119,7 +120,7 @@ impl Pruner<'_> {
                 *keep = self.slots.items(*output).iter().copied().filter(|&item| live.contains(item)).collect();
                 *body = self.ops(std::mem::take(body), live);
             }
-            Op::Filter { keep, .. } => keep.clone_from(live),
+            Op::Filter { keep, .. } | Op::Thin(super::op::Thin { keep, .. }) => keep.clone_from(live),
             Op::Explode { moves, keep, .. } => {
                 moves.retain(|&(_, to)| live.contains(to));
                 keep.clone_from(live);

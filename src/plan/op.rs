@@ -76,6 +76,7 @@ pub(crate) enum Op {
     /// Ints that rise with the row's position, with gaps.
     RowId(Slot),
     Scan(Scan),
+    Thin(Thin),
     Sort(Sort),
     Group(Group),
     Aggregate(Aggregate),
@@ -122,6 +123,16 @@ pub(crate) struct Scan {
     pub output: Slot,
     pub kernel: Running,
     pub span: Span,
+}
+
+/// May drop a row that has `count` rows of its key ahead of it, by the key `order` or else as they come.
+#[derive(Clone)]
+pub(crate) struct Thin {
+    pub key: Slot,
+    pub order: Option<Slot>,
+    /// At least 1.
+    pub count: usize,
+    pub keep: SlotSet,
 }
 
 /// What the wide operations have in common.
@@ -319,7 +330,7 @@ impl Op {
             Op::Aggregate(aggregate) | Op::Window(aggregate) => aggregate.calls.iter().map(|&(_, to)| to).collect(),
             Op::Spread { cells, .. } => cells.iter().map(|&(_, _, to)| to).collect(),
             Op::Join(join) => join.right_slots.clone(),
-            Op::Filter { .. } | Op::Sort(_) | Op::Union { .. } | Op::Write(_) => Vec::new(),
+            Op::Filter { .. } | Op::Thin(_) | Op::Sort(_) | Op::Union { .. } | Op::Write(_) => Vec::new(),
         }
     }
 }

@@ -129,6 +129,9 @@ fn aggregate() {
     holds(CALLS, |rows, _| each_group(rows, &[], fields));
     holds(&format!("{CALLS} by k"), |rows, _| each_group(rows, &["k"], fields));
     holds(&format!("{CALLS} by c"), |rows, _| each_group(rows, &["c"], fields));
+    holds("aggregate count_distinct(k)", |rows, _| {
+        vec![with(&Row::new(), json!({"k_count_distinct": unique(values(rows, "k")).len()}))]
+    });
     holds("count by x, c", |rows, _| each_group(rows, &["x", "c"], |group| json!({"_count": group.len()})));
 }
 
@@ -164,6 +167,12 @@ fn windows() {
                 .map(|x| 1 + group.iter().filter(|row| compare(row.get("x"), Some(x), false).is_lt()).count());
             json!({"p": before, "q": after, "s": sum(&numbers(&group[..=at], "n")), "r": rank})
         })
+    });
+    holds("sort n desc, x | head 3 by k", |rows, _| {
+        let ranked: Vec<Row> =
+            sorted(rows, &["-n", "x"]).iter().zip(0..).map(|(row, at)| with(row, json!({"at": at}))).collect();
+        let kept: Vec<Row> = groups(&ranked, &["k"]).into_iter().flat_map(|group| group.into_iter().take(3)).collect();
+        sorted(&kept, &["at"]).iter().map(|row| retained(row, COLUMNS)).collect()
     });
     holds("head 2 by k", |rows, _| {
         sorted(

@@ -146,6 +146,8 @@ impl Stages {
     fn step(&mut self, op: &Op, before: &mut Before) {
         match op {
             Op::Compute(_) | Op::Capture { .. } | Op::Explode { .. } | Op::Spread { .. } | Op::RowId(_) => {}
+            // Without its state it only lets more rows through.
+            Op::Thin(_) => {}
             Op::Filter { is_final, .. } => before.is_indivisible |= is_final,
             Op::Scan(_) | Op::Window(_) => before.is_indivisible = true,
             Op::Write(_) => before.writes = true,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Accumulator, Place, Update};
 use crate::data::bytes::{put_varint, take_varint};
-use crate::data::{Column, Frame, KeyTable, List, NO_ROW, Range, Slot, Texts};
+use crate::data::{Column, Frame, KeyTable, List, NO_ROW, Range, Slot, Texts, TextsBuilder};
 use crate::error::Result;
 use crate::resources::Resources;
 use crate::sort::GroupedValues;
@@ -38,14 +38,8 @@ impl Collect {
         Collect { key, value, keys, entries, lasts, arena: Vec::new(), scratch: Vec::new(), spilled: None }
     }
 
-    fn add(&mut self, group: u32, key: &[u8], value: &[u8], place: Place) {
-        let mut index = self.entries.len();
-        if self.key.is_some() {
-            self.scratch.clear();
-            self.scratch.extend_from_slice(&group.to_le_bytes());
-            self.scratch.extend_from_slice(key);
-            index = self.keys.insert(&self.scratch) as usize;
-        }
+    /// `index` is the entry's number, which is the count of entries if it is new.
+    fn add(&mut self, index: usize, group: u32, value: &[u8], place: Place) {
         if self.entries.get(index).is_some_and(|entry| self.value.is_none() || entry.place <= place) {
             return;
         }
@@ -73,12 +67,22 @@ impl Accumulator for Collect {
     fn update(&mut self, update: Update) {
         let texts = |slot: Option<Slot>| slot.map(|slot| update.frame.get(slot).texts());
         let (keys, values) = (texts(self.key), texts(self.value.map(|(value, _)| value)));
-        for (row, &group) in update.groups.iter().enumerate() {
-            let [key, value] =
-                [&keys, &values].map(|texts| texts.as_ref().map_or(Some(&[][..]), |texts| texts.get(row)));
-            if let (Some(key), Some(value), true) = (key, value, (group as usize) < self.lasts.len()) {
-                self.add(group, key, value, update.place(row));
+        let is_present = |row: usize| keys.iter().chain(&values).all(|texts| !texts.ranges[row].is_missing());
+        let is_taken = |&row: &usize| (update.groups[row] as usize) < self.lasts.len() && is_present(row);
+        let rows: Vec<usize> = (0..update.groups.len()).filter(is_taken).collect();
+        let numbers = keys.map(|keys| {
+            let mut grouped = TextsBuilder::with_capacity(rows.len(), keys.size() + 4 * rows.len() + 128);
+            for &row in &rows {
+                grouped.bytes.extend_from_slice(&update.groups[row].to_le_bytes());
+                keys.ranges[row].append_to(&keys.bytes, &mut grouped.bytes);
+                grouped.end();
             }
+            self.keys.insert_all(&grouped.finish())
+        });
+        for (taken, &row) in rows.iter().enumerate() {
+            let index = numbers.as_ref().map_or(self.entries.len(), |numbers| numbers[taken] as usize);
+            let value = values.as_ref().and_then(|values| values.get(row)).unwrap_or_default();
+            self.add(index, update.groups[row], value, update.place(row));
         }
     }
 
@@ -102,7 +106,14 @@ impl Accumulator for Collect {
             let [position, generation, key_length, value_length] = [(); 4].map(|()| take_varint(bytes, at));
             let (key, value) = bytes[*at..][..(key_length + value_length) as usize].split_at(key_length as usize);
             *at += key.len() + value.len();
-            self.add(group as u32, key, value, (position, generation as u32));
+            let mut index = self.entries.len();
+            if self.key.is_some() {
+                self.scratch.clear();
+                self.scratch.extend_from_slice(&(group as u32).to_le_bytes());
+                self.scratch.extend_from_slice(key);
+                index = self.keys.insert(&self.scratch) as usize;
+            }
+            self.add(index, group as u32, value, (position, generation as u32));
         }
     }
 

@@ -14,7 +14,7 @@ use crate::plan::aggregates::{Reduction, pick};
 use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
 use crate::plan::keys::{Key, has_spellings, key_entity};
-use crate::plan::op::{Aggregate, Group, Op};
+use crate::plan::op::{Aggregate, Group, Grouping, Op};
 use crate::plan::paths::{self, Fields};
 use crate::plan::scope::{Aggregation, Rows, Scope};
 use crate::sort::key::Order;
@@ -102,7 +102,19 @@ impl Builder<'_> {
             let (row, aggregation) = (builder.value(key_entity(keys)?), Aggregation::Reduce(Rc::clone(&reduction)));
             build(builder, &Scope { row, aggregation, ..scope.clone() }, &reduction)
         })?;
-        self.emit(Op::Aggregate(Aggregate { grouping, calls: reduction.calls.take(), cells }));
+        let mut calls = reduction.calls.take();
+        if let ([(function, _)], [], None, 0) = (&mut calls[..], keys, cells, self.depth())
+            && let Function::CountDistinct(key) = *function
+        {
+            // One group is one worker's job, but all can find its distinct values, which are then only counted.
+            let is_present = self.presence(&Leaf::computed(key, Kind::Text).into());
+            self.filter(is_present);
+            let mut values = Grouping { has_keys: true, firsts: Some(vec![grouping.keyed.key]), ..grouping.clone() };
+            values.keyed.key = key;
+            self.emit(Op::Aggregate(Aggregate { grouping: values, calls: Vec::new(), cells: None }));
+            *function = Function::Count(None);
+        }
+        self.emit(Op::Aggregate(Aggregate { grouping, calls, cells }));
         after.into_iter().for_each(|op| self.emit(op));
         Ok(built)
     }

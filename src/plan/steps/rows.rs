@@ -5,10 +5,13 @@ use crate::error::{Error, Result};
 use crate::expr::running;
 use crate::lang::ast::{Endpoint, Expr, Keys, Name};
 use crate::plan::builder::Builder;
-use crate::plan::op::Op;
+use crate::plan::op::{Op, Sort, Thin};
 use crate::plan::paths;
 use crate::plan::scope::Rows;
 use crate::sort::key::Order;
+
+/// Beyond this many rows of each key, keeping their scores in order costs more than it saves.
+const MOST_THINNED: u64 = 100;
 
 impl Builder<'_> {
     pub(super) fn filter_rows(&mut self, rows: &Rows, condition: &Expr) -> Result<()> {
@@ -35,15 +38,33 @@ impl Builder<'_> {
     }
 
     pub(super) fn head(&mut self, rows: &Rows, count: &Expr, by: Option<&Keys>) -> Result<()> {
-        let (count, keys) = (self.constant_count(count)?, self.keys(by, &self.scope(rows))?);
+        let count = self.constant_count(count)?;
         if by.is_none() {
             self.keep_first(count);
             return Ok(());
         }
+        if self.depth() == 0 && (1..=MOST_THINNED).contains(&count) {
+            self.thin(rows, count as usize, by)?;
+        }
+        let keys = self.keys(by, &self.scope(rows))?;
         self.in_partition_order(&self.partition("head", keys), None, |builder, key| {
             let flag = builder.position_is(key, move |position| position <= count);
             builder.filter(flag);
         })
+    }
+
+    /// Lets fewer rows into the sorts of `head … by`, and into a sort just before it.
+    fn thin(&mut self, rows: &Rows, count: usize, by: Option<&Keys>) -> Result<()> {
+        let sort = self.block().ops.pop_if(|op| matches!(op, Op::Sort(Sort { restores: None, limit: None, .. })));
+        let keys = self.keys(by, &self.scope(rows))?;
+        let grouping = self.grouping("head", &keys, Order::ANY)?;
+        // A second spelling of a key must reach its check.
+        if grouping.spellings.is_empty() {
+            let order = sort.as_ref().and_then(Op::keyed).map(|keyed| keyed.key);
+            self.emit(Op::Thin(Thin { key: grouping.keyed.key, order, count, keep: SlotSet::default() }));
+        }
+        sort.into_iter().for_each(|sort| self.emit(sort));
+        Ok(())
     }
 
     pub(super) fn skip(&mut self, count: &Expr) -> Result<()> {
