@@ -225,7 +225,7 @@ pub(crate) fn shown(value: &[u8]) -> String {
     format!("{:?}{more}", String::from_utf8_lossy(&value[..value.len().min(MOST_BYTES)]))
 }
 
-type Listener = dyn Fn(&str) + Send + Sync;
+pub(crate) type Listener = dyn Fn(&str) + Send + Sync;
 
 /// Says each note once, also when a run starts over.
 #[derive(Clone)]

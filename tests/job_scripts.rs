@@ -6,9 +6,7 @@ use common::{Outcome, Scratch};
 
 /// Logs its arguments, and runs gaul without the checkpoint.
 const LOGGED: &str = r#"echo "$*" >> log
-arguments=()
-while (($#)); do if [[ $1 == --checkpoint ]]; then shift; else arguments+=("$1"); fi; shift; done
-exec gaul "${arguments[@]}""#;
+exec gaul "$@""#;
 /// Gives the script the scheduler's warning, and does not end by itself.
 const WARNED: &str = "sleep 0.1; kill -USR1 $PPID; exec sleep 60";
 

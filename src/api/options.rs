@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::error::{Error, Notes, Result};
+use crate::error::{Error, Listener, Notes, Result};
 use crate::exec::Limits;
 use crate::format::{ReadOptions, WriteOptions};
 use crate::plan::Settings;
@@ -38,7 +38,7 @@ pub struct Options {
     /// Keep finished work in this folder, so that the same run goes on from there after a kill or a failure.
     pub checkpoint: Option<PathBuf>,
     /// Is given each note once. Unset, notes go to standard error.
-    pub on_note: Option<Arc<dyn Fn(&str) + Send + Sync>>,
+    pub on_note: Option<Arc<Listener>>,
     /// Is called when each pass starts and when it ends, and the run waits for it. To follow a pass in between, keep a
     /// clone of its [`Progress`](crate::Progress) and read that from another thread.
     pub on_progress: Option<Watcher>,

@@ -36,10 +36,6 @@ impl Kind {
         ("json", Kind::Json),
     ];
 
-    pub fn names() -> impl Iterator<Item = &'static str> {
-        Kind::NAMED.into_iter().map(|(name, _)| name)
-    }
-
     pub fn named(name: &str) -> Option<Kind> {
         Kind::NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, kind)| kind)
     }

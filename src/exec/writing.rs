@@ -201,12 +201,15 @@ impl Feed for WriteFeed<'_> {
     }
 }
 
+/// A path and its file, which the workers that still write to it share.
+type OpenFile = (Vec<u8>, Arc<Mutex<File>>);
+
 /// A file for each path. The rows of one path come together, so few files are open at a time.
 struct FilesSink<'a> {
     write: &'a Write,
     paths: Slot,
     outputs: &'a Outputs,
-    turns: Turns<Option<(Vec<u8>, Arc<Mutex<File>>)>>,
+    turns: Turns<Option<OpenFile>>,
 }
 
 impl FilesSink<'_> {
@@ -219,12 +222,7 @@ impl FilesSink<'_> {
         Ok(())
     }
 
-    fn append(
-        &self,
-        open: &mut Option<(Vec<u8>, Arc<Mutex<File>>)>,
-        path: &[u8],
-        rows: Vec<u8>,
-    ) -> Result<(Job, Arc<Mutex<File>>)> {
+    fn append(&self, open: &mut Option<OpenFile>, path: &[u8], rows: Vec<u8>) -> Result<(Job, Arc<Mutex<File>>)> {
         let file = match open.take() {
             Some((known, file)) if known == path => file,
             before => {

@@ -44,8 +44,10 @@ pub(super) struct Reduction {
 /// What an aggregate accumulates, and how its value is made from the results.
 pub(super) struct Prepared {
     pub calls: Vec<(Function, Slot)>,
-    pub finish: Box<dyn FnOnce(&mut Builder) -> Result<Shape>>,
+    pub finish: Box<Finish>,
 }
+
+type Finish = dyn FnOnce(&mut Builder) -> Result<Shape>;
 
 /// Emits what is computed from each value. There is no term in `count()`.
 type Prepare = fn(&mut Builder, &Call, &Term) -> Result<Prepared>;

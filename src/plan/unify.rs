@@ -8,6 +8,9 @@ use super::builder::Builder;
 use crate::data::{CellStyle, Column, Form, Frame, Kind, Leaf, List, NO_ROW, Repr, Shape, Slot};
 use crate::error::Result;
 
+/// A slot of a common shape, and the column that each of the shapes has for it.
+type Aligned = (Slot, Vec<Slot>);
+
 /// What can share one member of a union.
 #[derive(PartialEq, Clone, Copy)]
 enum Family {
@@ -221,9 +224,9 @@ impl Builder<'_> {
     }
 
     /// The common shape of `shapes`, and for each of its slots the columns that they have for it.
-    fn aligned(&mut self, shapes: &[Shape]) -> Result<(Shape, Vec<(Slot, Vec<Slot>)>)> {
+    fn aligned(&mut self, shapes: &[Shape]) -> Result<(Shape, Vec<Aligned>)> {
         let target = self.common_shape(&shapes.iter().collect::<Vec<_>>());
-        let mut aligned: Vec<(Slot, Vec<Slot>)> = target.slots().into_iter().map(|slot| (slot, Vec::new())).collect();
+        let mut aligned: Vec<Aligned> = target.slots().into_iter().map(|slot| (slot, Vec::new())).collect();
         for shape in shapes {
             let columns = self.conform(Some(shape), &target)?;
             aligned.iter_mut().zip(columns).for_each(|((_, sources), column)| sources.push(column));

@@ -24,7 +24,7 @@ pub(super) fn sort(bytes: &[u8], entries: &mut [u64], scratch: &mut Vec<u64>, lo
         let part = &mut entries[range.clone()];
         let round = match longest.saturating_sub(depth) {
             ..=8 => keys.pack::<1>(part, depth),
-            ..=16 => keys.pack::<2>(part, depth),
+            9..=16 => keys.pack::<2>(part, depth),
             _ => keys.pack::<WORDS>(part, depth),
         };
         sort_numbers(part, scratch, offset_bits, round.bits);
@@ -34,7 +34,7 @@ pub(super) fn sort(bytes: &[u8], entries: &mut [u64], scratch: &mut Vec<u64>, lo
             let ties = part[start..].iter().take_while(|&&entry| (entry ^ part[start]) >> offset_bits == 0).count();
             match ties {
                 1 => {}
-                ..=FEW => {
+                2..=FEW => {
                     for ahead in part.iter().skip(start + ties).take(8) {
                         prefetch(bytes, (ahead & keys.offset_mask) as usize);
                     }
