@@ -162,3 +162,14 @@ fn compressed_inputs_and_outputs() {
         survives(&script, false, &[Fault::Read, Fault::Write]);
     }
 }
+
+#[test]
+fn a_damaged_stretch_is_noticed() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path().canonicalize().unwrap();
+    let file = crate::io::SpillFile::create(&crate::resources::Resources::new(0, 1, folder.clone(), 0, 0)).unwrap();
+    let stretch = file.append(b"some rows").unwrap();
+    PLANS.lock().insert(folder, Plan { fault: Fault::Damage, failing_call: 1, calls: 0 });
+    assert!(file.read(stretch).unwrap_err().to_string().contains("was damaged"));
+    assert_eq!(file.read(stretch).unwrap(), b"some rows");
+}
