@@ -6,10 +6,12 @@ use super::bytes::{first_bytes, word};
 use super::column::MISSING_INT;
 use super::texts::Range;
 
-/// Whether `cell` is one of the spellings that are missing in a column that is not text.
+/// The spellings that are missing in a column that is not text.
+pub(crate) const MARKERS: [&[u8]; 7] = [b".", b"NA", b"N/A", b"NaN", b"nan", b"null", b"NULL"];
+
 #[inline]
 pub(crate) fn is_marker(cell: &[u8]) -> bool {
-    matches!(cell, b"." | b"NA" | b"N/A" | b"NaN" | b"nan" | b"null" | b"NULL")
+    MARKERS.contains(&cell)
 }
 
 /// `true` or `false` in any letter case.

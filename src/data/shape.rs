@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::number::is_marker;
+use super::number::{MARKERS, is_marker};
 use super::slot::{Repr, Slot, Slots};
+use super::texts::Texts;
 use super::types::{Kind, Type};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -75,6 +76,12 @@ impl CellStyle {
     #[inline]
     pub fn is_missing(&self, cell: &[u8], as_text: bool) -> bool {
         (!as_text && is_marker(cell)) || self.missing.iter().any(|marker| marker == cell)
+    }
+
+    /// `cells` less those that [`CellStyle::is_missing`] picks.
+    pub fn present(&self, cells: &Texts, as_text: bool) -> Texts {
+        let usual = MARKERS.into_iter().filter(|_| !as_text);
+        cells.without(&usual.chain(self.missing.iter().map(Vec::as_slice)).collect::<Vec<_>>())
     }
 }
 

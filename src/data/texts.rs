@@ -82,10 +82,22 @@ impl Texts {
         Texts::new(Arc::clone(&self.bytes), ranges)
     }
 
-    /// The same values, less those that `is_missing` picks.
-    pub fn without(&self, is_missing: impl Fn(&[u8]) -> bool) -> Texts {
-        let kept = |&range: &Range| if range.of(&self.bytes).is_some_and(&is_missing) { Range::MISSING } else { range };
-        self.with_ranges(self.ranges.iter().map(kept).collect())
+    /// The same values, less those that are one of `markers`.
+    pub fn without(&self, markers: &[&[u8]]) -> Texts {
+        // A hash of the length and the first byte turns nearly every other value away, and is all that one byte needs.
+        let hash = |first: u8, length: usize| usize::from(first) | length.min(7) << 8;
+        let mut suspects = [false; 8 << 8];
+        markers.iter().for_each(|marker| suspects[hash(marker.first().copied().unwrap_or(0), marker.len())] = true);
+        let (bytes, mut ranges) = (self.bytes.as_slice(), self.ranges.to_vec());
+        for range in &mut ranges {
+            let (length, first) = (range.length(), bytes.get(range.start as usize).copied().unwrap_or(0));
+            let mut is_marker = suspects[hash(if length == 0 { 0 } else { first }, length)];
+            if is_marker & (length > 1) {
+                is_marker = range.of(bytes).is_some_and(|value| markers.contains(&value));
+            }
+            *range = std::hint::select_unpredictable(is_marker, Range::MISSING, *range);
+        }
+        self.with_ranges(ranges)
     }
 
     /// The bytes of all values together.

@@ -16,7 +16,7 @@ use crate::resources::{Reservation, Resources, size_text};
 use crate::sort::Batch;
 
 /// How many times its packed size a group takes on its way through the steps and into the output.
-const EXPANSION: usize = 4;
+const EXPANSION: f64 = 3.5;
 
 /// Checks that each group of `rows` spells its keys as its row of `firsts` does.
 pub(super) fn check_spellings(grouping: &Grouping, firsts: &Frame, rows: &Frame, starts: &[u32]) -> Result<()> {
@@ -64,11 +64,14 @@ impl Room {
         keyed: &Keyed,
         first: &Frame,
     ) -> Result<()> {
-        let more = (EXPANSION * size).saturating_sub(resources.work + self.size);
-        if more == 0 {
+        let needed = (EXPANSION * size as f64) as usize;
+        if needed <= resources.work {
             return Ok(());
         }
         worker.wait_until_oldest()?;
+        // A pass that ends in no sorter leaves the arenas' memory unused.
+        let idle = if worker.traits().is_held { 0 } else { resources.threads * resources.work * 3 / 2 };
+        let more = needed.saturating_sub(resources.work + idle + self.size);
         let reservation = resources.store.reserve(more, 0).filter(|_| size < 1 << 30).ok_or_else(|| {
             let key = Some(describe(first, &keyed.shown, 0)).filter(|key| !key.is_empty());
             let group = key.map_or("a group".to_owned(), |key| format!("the group where {key}"));

@@ -61,6 +61,10 @@ impl Worker<'_> {
         Ok(At { task, position: self.first_position + task, is_last, piece })
     }
 
+    pub fn traits(&self) -> super::sink::Traits {
+        super::sink::traits(self.pass.sink)
+    }
+
     /// Waits until every earlier task is done. Only one task at a time gets past this, and none that another waits for.
     pub fn wait_until_oldest(&self) -> Result<()> {
         let mut state = self.pass.state.lock();

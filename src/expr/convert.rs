@@ -7,8 +7,7 @@ use crate::error::{Notes, Result, Signal, shown};
 
 /// Table cells as plain spellings of `kind`.
 pub(crate) fn cleaned(cells: &Texts, style: &CellStyle, kind: &Kind) -> Texts {
-    let as_text = kind.is_text();
-    let cells = cells.without(|cell| style.is_missing(cell, as_text));
+    let cells = style.present(cells, kind.is_text());
     if *kind == Kind::Float && style.has_decimal_comma {
         let mut points = TextsBuilder::with_capacity(cells.len(), cells.size());
         for cell in cells.iter() {

@@ -263,7 +263,7 @@ impl Builder<'_> {
         };
         let slot = leaf.slot;
         let slot = self.compute(&[slot], Repr::Text, move |frame| {
-            Ok(frame.get(slot).texts().without(crate::data::number::is_marker))
+            Ok(frame.get(slot).texts().without(&crate::data::number::MARKERS))
         });
         self.key_unless_missing(&Leaf { slot, ..leaf.clone() }.into(), Order::default())
     }

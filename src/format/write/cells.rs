@@ -95,7 +95,7 @@ impl Fields {
     fn leaf_texts(&self, leaf: &Leaf, frame: &Frame) -> Texts {
         let mut texts = native::spelled(frame.get(leaf.slot), write_float);
         if let Some(style) = leaf.style().filter(|_| self.rewrites_markers) {
-            texts = texts.without(|cell| style.is_missing(cell, leaf.kind.is_text()));
+            texts = style.present(&texts, leaf.kind.is_text());
         }
         if self.changes_decimal_mark(leaf) {
             texts = with_decimal_mark(&texts, if self.has_decimal_comma { b',' } else { b'.' });

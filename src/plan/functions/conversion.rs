@@ -40,7 +40,7 @@ pub(super) fn respelled(
     is_kept: impl Fn(&[u8]) -> bool,
     rewrite: impl Fn(usize, &[u8], &mut Vec<u8>) -> Result<bool>,
 ) -> Result<Texts> {
-    let texts = texts.without(is_marker);
+    let texts = texts.without(&crate::data::number::MARKERS);
     if texts.iter().flatten().all(&is_kept) {
         return Ok(texts);
     }

@@ -140,7 +140,7 @@ impl Builder<'_> {
                     return Ok(texts);
                 }
                 dots.fetch_add(count, Relaxed);
-                Ok(texts.without(|text| text == b"."))
+                Ok(texts.without(&[b"."]))
             });
         }
         Leaf { slot, kind: kind.clone(), form: Form::Spelled, ..spelled }

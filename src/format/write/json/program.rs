@@ -114,6 +114,10 @@ impl Program {
                     Column::Missing(_) => continue,
                     column => {
                         let tokens = Tokens::new(path, leaf, column, self.not_utf8)?;
+                        // In sparse tables most columns of a batch have no value at all.
+                        if tokens.ranges.iter().all(|range| range.is_missing()) {
+                            continue;
+                        }
                         Step::Value(ValueStep { opening, tokens, is_string: is_string(leaf) })
                     }
                 },

@@ -47,8 +47,8 @@ impl Tokens {
         let is_missing = |cell: &[u8]| style.is_some_and(|style| style.is_missing(cell, leaf.kind.is_text()));
         // A marker that could pass for a value has to go first. Any other is found by failing the quick look.
         let markers_are_legal = !leaf.kind.is_text() && (is_string(leaf) || leaf.kind == Kind::Json);
-        if style.is_some_and(|style| markers_are_legal || !style.missing.is_empty()) {
-            texts = texts.without(is_missing);
+        if let Some(style) = style.filter(|style| markers_are_legal || !style.missing.is_empty()) {
+            texts = style.present(&texts, leaf.kind.is_text());
         }
         let mut tokens =
             Tokens { bytes: texts.bytes, rewritten: Vec::new(), ranges: Arc::unwrap_or_clone(texts.ranges) };
