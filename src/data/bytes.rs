@@ -77,20 +77,31 @@ pub(crate) fn take_array<const N: usize>(source: &[u8], at: &mut usize) -> [u8; 
     std::array::from_fn(|index| source[*at - N + index])
 }
 
+/// How many of the 32 bytes from two places are the same before one differs, if both buffers have that many.
+#[inline(always)]
+fn shared_start(left: &[u8], left_at: usize, right: &[u8], right_at: usize) -> Option<usize> {
+    let [left, right] = [left[left_at..].first_chunk::<32>()?, right[right_at..].first_chunk::<32>()?];
+    let same = wide::u8x32::from(*left).simd_eq(wide::u8x32::from(*right));
+    Some(same.to_bitmask().trailing_ones() as usize)
+}
+
 /// Whether `length` bytes of two buffers are the same. Short ones are compared with no call and no branch on the data.
 #[inline(always)]
 pub(crate) fn equal(left: &[u8], left_at: usize, right: &[u8], right_at: usize, length: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    if let (Some(left), Some(right), ..=32) =
-        (left[left_at..].first_chunk::<32>(), right[right_at..].first_chunk::<32>(), length)
-    {
-        use std::arch::x86_64::{__m128i, _mm_cmpeq_epi8, _mm_movemask_epi8};
-        // SAFETY: any 32 bytes are two valid vectors, and SSE2 is part of x86-64.
-        let same = unsafe {
-            let [left, right] = [left, right].map(|&bytes| std::mem::transmute::<[u8; 32], [__m128i; 2]>(bytes));
-            [0, 1].map(|half| _mm_movemask_epi8(_mm_cmpeq_epi8(left[half], right[half])) as u32)
-        };
-        return (same[0] | same[1] << 16).trailing_ones() as usize >= length;
+    match shared_start(left, left_at, right, right_at) {
+        Some(shared) if length <= 32 => shared >= length,
+        _ => left[left_at..left_at + length] == right[right_at..right_at + length],
     }
-    left[left_at..left_at + length] == right[right_at..right_at + length]
+}
+
+/// Whether one stretch of `bytes` sorts after another, where neither is the start of the other unless they are equal.
+#[inline(always)]
+pub(crate) fn is_after(bytes: &[u8], left: std::ops::Range<usize>, right: std::ops::Range<usize>) -> bool {
+    let length = left.len().min(right.len());
+    match shared_start(bytes, left.start, bytes, right.start) {
+        Some(shared) if length <= 32 => {
+            (shared < length) & (bytes[left.start + shared.min(31)] > bytes[right.start + shared.min(31)])
+        }
+        _ => bytes[left] > bytes[right],
+    }
 }

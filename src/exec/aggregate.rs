@@ -42,7 +42,7 @@ impl Engine<'_> {
         }
         let cells = width(aggregate) * aggregate.calls.len().max(1);
         let most_groups = (MOST_CELLS / cells).max((self.resources.work / 96 / cells).clamp(1, WIDE_ROWS));
-        self.merge(&sorted, Some(most_groups), next, |open: &mut Option<(Fold, Room)>, batch, worker| {
+        self.merge(&sorted, Some(most_groups), true, next, |open: &mut Option<(Fold, Room)>, batch, worker| {
             let (mut rows, mut states) = (batch.payloads.clone(), Vec::new());
             for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
                 let mut at = row.start as usize;

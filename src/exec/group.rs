@@ -107,7 +107,7 @@ impl Engine<'_> {
             let nothing = Frame::new(1).with(group.output, crate::data::Column::Missing(1));
             return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
         }
-        self.merge(&sorted, Some(usize::MAX), next, |open: &mut Open, batch, worker| {
+        self.merge(&sorted, Some(usize::MAX), true, next, |open: &mut Open, batch, worker| {
             let (frame, piece) = match self.take_batch(group, open, batch, worker)? {
                 Some((frame, piece)) => (frame.without_origins(), piece),
                 None => return Ok(()),

@@ -61,6 +61,11 @@ impl Worker<'_> {
         Ok(At { task, position: self.first_position + task, is_last, piece })
     }
 
+    /// Every task before this one is done.
+    pub fn oldest(&self) -> u64 {
+        self.pass.state.lock().oldest
+    }
+
     pub fn traits(&self) -> super::sink::Traits {
         super::sink::traits(self.pass.sink)
     }

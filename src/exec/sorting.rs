@@ -118,7 +118,8 @@ impl Engine<'_> {
     }
 
     pub(super) fn replay(&self, sorted: &Sorted, layout: &Layout, step: Option<&Keyed>, next: &dyn Sink) -> Result<()> {
-        self.merge(sorted, None, next, |(): &mut (), batch, worker| {
+        // Only a store is read more than once.
+        self.merge(sorted, None, step.is_some(), next, |(): &mut (), batch, worker| {
             let frame = layout.unpack(batch.bytes, batch.payloads.clone());
             match step {
                 Some(keyed) => {
@@ -134,6 +135,7 @@ impl Engine<'_> {
         &self,
         sorted: &Sorted,
         most_groups: Option<usize>,
+        is_last_reading: bool,
         next: &dyn Sink,
         consume: impl Fn(&mut S, &Batch, &mut Worker) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -152,6 +154,9 @@ impl Engine<'_> {
                 let number = claims.fetch_add(1, Relaxed);
                 let Some(task) = tasks.get(number) else { return Ok(false) };
                 worker.start(number as u64);
+                if is_last_reading && number % 8 == 0 {
+                    sorted.free_before(&tasks[worker.oldest() as usize]);
+                }
                 sorted.read(task, batching, buffers, |batch| consume(state, batch, worker))?;
                 pass.finish_task();
                 Ok(true)

@@ -5,6 +5,9 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::batch::{Batch, Batching};
 use super::order;
@@ -52,13 +55,21 @@ pub(crate) struct Sorted {
     pub(super) window_size: usize,
     /// See [`super::Sorter::stop_keeping`].
     pub mark: Option<u64>,
+    freed: Mutex<Freed>,
+}
+
+/// The space that has been given back while the runs are read for the last time.
+#[derive(Default)]
+struct Freed {
+    of_runs: Vec<u64>,
+    time: Duration,
 }
 
 impl Sorted {
     pub(super) fn new(runs: Vec<Run>, resources: &Resources) -> Sorted {
         // The blocks at a window's edges are read twice, so it should be many times as large as those.
         let edges: usize = runs.iter().map(|run| run.block_size).sum();
-        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs, mark: None }
+        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs, mark: None, freed: Mutex::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,11 +91,31 @@ impl Sorted {
     /// Frees the runs on all workers, since dropping a large file's cached pages takes a while.
     pub fn close(self, resources: &Resources) {
         if self.size() > 64 * MIB as u64 {
-            let files = parking_lot::Mutex::new(self.runs.into_iter().filter_map(Run::into_file).collect::<Vec<_>>());
+            let files = Mutex::new(self.runs.into_iter().filter_map(Run::into_file).collect::<Vec<_>>());
             files.lock().sort_by_key(Arc::as_ptr);
             files.lock().dedup_by_key(|file| Arc::as_ptr(file));
             resources.on_every_worker(|| std::iter::from_fn(|| files.lock().pop()).for_each(drop));
         }
+    }
+
+    /// Gives back the space of what lies before `task`, which will not be read again. So the next pass or the output
+    /// can take its place, on the disk and in the system's cache.
+    pub fn free_before(&self, task: &Task) {
+        let (Some(mut freed), Some(&Some(cut))) = (self.freed.try_lock(), task.first()) else { return };
+        // Some file systems first write out what is to be freed. At under a byte a nanosecond, it is left for the end.
+        if freed.time > Duration::from_nanos(freed.of_runs.iter().sum()) + Duration::from_millis(100) {
+            return;
+        }
+        let began = Instant::now();
+        freed.of_runs.resize(self.runs.len(), 0);
+        for (number, (run, freed)) in self.runs.iter().zip(&mut freed.of_runs).enumerate() {
+            *freed += run.free_before(self.blocks_before(number, cut).saturating_sub(1), *freed);
+        }
+        freed.time += began.elapsed();
+    }
+
+    fn blocks_before(&self, run: usize, cut: Cut) -> usize {
+        partition_point(self.runs[run].blocks.len(), |block| self.cut(run, block) < cut)
     }
 
     fn cut(&self, run: usize, block: usize) -> Cut<'_> {
@@ -151,6 +182,7 @@ impl Sorted {
         mut visit: impl FnMut(&[u8], &[u64]) -> Result<()>,
     ) -> Result<()> {
         for task in self.tasks(false) {
+            self.free_before(&task);
             for window in task.windows(2) {
                 self.load(window[0].unwrap_or(FIRST), window[1], buffers)?;
                 visit(&buffers.bytes, &buffers.offsets)?;
@@ -184,7 +216,7 @@ impl Sorted {
         offsets: &mut Vec<u64>,
     ) -> Result<()> {
         let run = &self.runs[number];
-        let blocks_before = |cut: Cut| partition_point(run.blocks.len(), |block| self.cut(number, block) < cut);
+        let blocks_before = |cut| self.blocks_before(number, cut);
         let (mut first, end) = (blocks_before(from), to.map_or(run.blocks.len(), blocks_before));
         // The block that starts before the window may reach into it.
         let straddles = first > 0 && !run.is_known(first - 1);

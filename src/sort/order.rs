@@ -6,12 +6,12 @@
 
 use super::record::{self, Record};
 use crate::data::Texts;
-use crate::data::bytes::{equal, first_bytes, prefetch, word};
+use crate::data::bytes::{equal, first_bytes, is_after, prefetch, word};
 
 /// How many words of the keys one round looks at, at most.
 const WORDS: usize = 4;
 /// Up to this many entries are ordered by comparing their keys.
-const FEW: usize = 6;
+const FEW: usize = 12;
 const RADIX_BITS: u32 = 11;
 
 /// Sorts `entries`, which are the rising offsets of records in `bytes` and are offsets again afterwards.
@@ -29,21 +29,7 @@ pub(super) fn sort(bytes: &[u8], entries: &mut [u64], scratch: &mut Vec<u64>, lo
         };
         sort_numbers(part, scratch, offset_bits, round.bits);
         let Some(depth) = round.next_depth else { continue };
-        let mut start = 0;
-        while start + 1 < part.len() {
-            let ties = part[start..].iter().take_while(|&&entry| (entry ^ part[start]) >> offset_bits == 0).count();
-            match ties {
-                1 => {}
-                2..=FEW => {
-                    for ahead in part.iter().skip(start + ties).take(8) {
-                        prefetch(bytes, (ahead & keys.offset_mask) as usize);
-                    }
-                    part[start..start + ties].sort_by_key(|&entry| keys.rest(entry, depth));
-                }
-                _ => pending.push((range.start + start..range.start + start + ties, depth)),
-            }
-            start += ties;
-        }
+        keys.settle(part, depth, |ties| pending.push((range.start + ties.start..range.start + ties.end, depth)));
     }
     entries.iter_mut().for_each(|entry| *entry &= keys.offset_mask);
 }
@@ -71,9 +57,48 @@ impl Keys<'_> {
     }
 
     #[inline(always)]
-    fn rest(&self, entry: u64, depth: usize) -> &[u8] {
-        let (start, end) = self.bounds(entry, depth);
-        &self.bytes[start..end]
+    fn is_after(&self, left: u64, right: u64, depth: usize) -> bool {
+        let [left, right] = [left, right].map(|entry| self.bounds(entry, depth));
+        is_after(self.bytes, left.0..left.1, right.0..right.1)
+    }
+
+    /// Orders the entries that tie by their keys from `depth` on, or hands them to `defer` if they are many.
+    /// Most ties are rows of one key, which are in order already, so neighbours are only checked at first.
+    fn settle(&self, entries: &mut [u64], depth: usize, mut defer: impl FnMut(std::ops::Range<usize>)) {
+        const STRETCH: usize = 256;
+        let are_tied = |left: u64, right: u64| (left ^ right) >> self.offset_bits == 0;
+        let mut settled = 1;
+        while settled < entries.len() {
+            let (mut ties, mut count, end) = ([0; STRETCH], 0, entries.len().min(settled + STRETCH));
+            for at in settled..end {
+                ties[count % STRETCH] = at;
+                count += usize::from(are_tied(entries[at - 1], entries[at]));
+            }
+            for &at in &ties[..count] {
+                [at - 1, at]
+                    .into_iter()
+                    .for_each(|at| prefetch(self.bytes, (entries[at] & self.offset_mask) as usize + 8));
+            }
+            for &at in &ties[..count] {
+                if at < settled || !self.is_after(entries[at - 1], entries[at], depth) {
+                    continue;
+                }
+                let is_tied = |other: &&u64| are_tied(**other, entries[at]);
+                let start = at - entries[..at].iter().rev().take_while(is_tied).count();
+                settled = at + entries[at..].iter().take_while(is_tied).count();
+                if settled - start > FEW {
+                    defer(start..settled);
+                    continue;
+                }
+                for mut at in at..settled {
+                    while at > start && self.is_after(entries[at - 1], entries[at], depth) {
+                        entries.swap(at - 1, at);
+                        at -= 1;
+                    }
+                }
+            }
+            settled = settled.max(end);
+        }
     }
 
     /// A key's words from `depth`, first byte lowest and padded with zeros, and how many bytes it has left.

@@ -153,6 +153,18 @@ impl Run {
         if let Storage::File { file, .. } = self.storage { Some(file) } else { None }
     }
 
+    /// Gives back the space before `block` but for the first `freed` bytes, if that is worth a call. Tells how much.
+    pub fn free_before(&self, block: usize, freed: u64) -> u64 {
+        let Storage::File { file, offset, .. } = &self.storage else { return 0 };
+        let end = (offset + self.stored_start(block)) / WRITE_SIZE as u64 * WRITE_SIZE as u64;
+        let length = end.saturating_sub(offset + freed);
+        if length < 4 * WRITE_SIZE as u64 {
+            return 0;
+        }
+        file.discard(offset + freed, length);
+        length
+    }
+
     /// Gives the run's space back, though other runs keep its file open.
     pub fn discard(self) {
         if let Storage::File { file, offset, .. } = &self.storage {

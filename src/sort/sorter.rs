@@ -221,7 +221,7 @@ impl Writer<'_> {
     #[cold]
     fn make_room(&mut self) -> Result<()> {
         let work = self.sorter.resources.work * if self.is_sharing { 1 } else { 2 };
-        let capacity = (FIRST_ARENA << (self.sorter.state.lock().runs.len() / 32).min(8)).min(work);
+        let capacity = (FIRST_ARENA << (self.sorter.state.lock().runs.len() / 128).min(8)).min(work);
         if self.sorter.limit.is_some_and(|limit| self.entries.len() / 2 > limit) && self.used() < capacity / 2 {
             self.keep_wanted();
         } else if self.used() >= capacity {

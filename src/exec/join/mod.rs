@@ -143,7 +143,7 @@ impl Engine<'_> {
     fn merge_sides(&self, join: &Join, sorter: Sorter, tally: &Tally, next: &dyn Sink) -> Result<()> {
         let (both, sides) = (sorter.finish(true)?, Sides::default());
         let run = |sink: &dyn Sink| {
-            self.merge(&both, Some(usize::MAX), sink, |open, batch, worker| {
+            self.merge(&both, Some(usize::MAX), true, sink, |open, batch, worker| {
                 merging::consume(self, join, &sides, tally, open, batch, worker)
             })
         };
