@@ -7,7 +7,7 @@ use std::time::Duration;
 /// LZ4 packs a table to about half at this many bytes a second, so it pays on a disk that takes less than half of that.
 const LZ4_SPEED: f64 = 400e6;
 /// The system takes the first writes into its cache, so this many bytes must have been slow, one run after another.
-const SLOW_BYTES: u64 = 256 << 20;
+const SLOW_BYTES: u64 = 1 << 30;
 const LEAST_FREE: u64 = 1 << 30;
 
 pub(crate) struct Spill {
@@ -15,14 +15,13 @@ pub(crate) struct Spill {
     folders: Vec<PathBuf>,
     turn: AtomicUsize,
     is_compressed: AtomicBool,
-    written: AtomicU64,
     slow_bytes: AtomicU64,
 }
 
 impl Spill {
     pub fn new(folders: Vec<PathBuf>, is_compressed: bool) -> Spill {
-        let [written, slow_bytes] = Default::default();
-        Spill { folders, turn: AtomicUsize::new(0), is_compressed: is_compressed.into(), written, slow_bytes }
+        let slow_bytes = AtomicU64::new(0);
+        Spill { folders, turn: AtomicUsize::new(0), is_compressed: is_compressed.into(), slow_bytes }
     }
 
     pub fn folder_count(&self) -> usize {
@@ -34,16 +33,16 @@ impl Spill {
         &self.folders[self.turn.fetch_add(1, Relaxed) % self.folders.len()]
     }
 
-    /// Whether to compress the next run, which goes to `folder`. Space is short if as much again would not fit.
-    pub fn compresses(&self, folder: &Path) -> bool {
+    /// Whether to compress the next run, which goes to `folder`. Space is short if half of the `sorted` bytes so far
+    /// would not fit again.
+    pub fn compresses(&self, folder: &Path, sorted: u64) -> bool {
         let free = rustix::fs::statvfs(folder).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-        let is_short = free < self.written.load(Relaxed).max(LEAST_FREE);
+        let is_short = free < (sorted / 2).max(LEAST_FREE);
         self.is_compressed.fetch_or(is_short, Relaxed) || is_short
     }
 
     /// One worker has spent `time` writing `bytes`.
     pub fn has_written(&self, bytes: u64, time: Duration) {
-        self.written.fetch_add(bytes, Relaxed);
         if (bytes as f64) >= time.as_secs_f64() * LZ4_SPEED / 2.0 {
             self.slow_bytes.store(0, Relaxed);
         } else if self.slow_bytes.fetch_add(bytes, Relaxed) >= SLOW_BYTES {

@@ -86,7 +86,7 @@ impl Sorter {
             }
             None => {
                 // Runs that are written at the same time go to different files, and the files to different folders.
-                let State { files, kept, .. } = &mut *state;
+                let State { runs, files, kept, .. } = &mut *state;
                 files.rotate_left(1);
                 let file = match (&mut kept.files[..], &mut files[0]) {
                     (kept @ [_, ..], _) => {
@@ -96,7 +96,7 @@ impl Sorter {
                     (_, Some(file)) => file,
                     (_, empty) => empty.insert(Arc::new(SpillFile::create(&self.resources)?)),
                 };
-                let is_compressed = self.resources.spill.compresses(file.folder());
+                let is_compressed = self.resources.spill.compresses(file.folder(), runs.iter().map(Run::size).sum());
                 // What compression does not fill stays a hole in the file.
                 let offset = file.reserve(if is_compressed { most_compressed(size, block_size) } else { size });
                 Storage::File { file: Arc::clone(file), offset, is_compressed }
