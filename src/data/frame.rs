@@ -60,8 +60,9 @@ impl Frame {
         self
     }
 
-    /// Adds the columns of a frame with as many rows and other slots.
+    /// Adds the columns of a frame with as many rows. As with [`Frame::set`], they replace any in the same slots.
     pub fn beside(mut self, other: Frame) -> Frame {
+        self.columns.retain(|(slot, _)| other.find(*slot).is_none());
         self.columns.extend(other.columns);
         self.columns.sort_by_key(|(slot, _)| *slot);
         self

@@ -8,6 +8,7 @@ mod column;
 mod frame;
 mod key_table;
 mod marks;
+pub(crate) mod native;
 pub(crate) mod number;
 mod packing;
 mod shape;

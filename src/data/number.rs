@@ -259,6 +259,9 @@ pub(crate) fn write_float(value: f64, out: &mut Vec<u8>) {
         write_int(value as i64, out);
     } else if value.is_infinite() {
         out.extend_from_slice(if value < 0.0 { b"-Inf" } else { b"Inf" });
+    } else if (1e15..1e16).contains(&value.abs()) && value.fract() == 0.0 {
+        // The library would end these in `.0`.
+        out.extend_from_slice(format!("{value:e}").replace('e', "e+").as_bytes());
     } else {
         out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
     }
@@ -291,6 +294,17 @@ mod tests {
         }
         for (left, right) in [("1e+05", "100000"), ("250.1", "250.10"), ("-0.0", "0"), ("007", "7")] {
             assert_eq!(compare_spelled(left.as_bytes(), right.as_bytes()), Some(Ordering::Equal));
+        }
+    }
+
+    #[test]
+    fn floats_are_written_in_their_shortest_form() {
+        for (value, wanted) in
+            [(1e5, "100000"), (0.25, "0.25"), (-1.5e15, "-1.5e+15"), (1.5e16, "1.5e+16"), (2e-9, "2e-9")]
+        {
+            let mut text = Vec::new();
+            write_float(value, &mut text);
+            assert_eq!(text, wanted.as_bytes());
         }
     }
 

@@ -31,6 +31,8 @@ pub(super) struct Mode {
 pub(super) struct Culprit {
     pub input: usize,
     pub can_resume: bool,
+    /// `head` may never need the rest of the input.
+    pub may_stop: bool,
 }
 
 pub(super) struct Inputs {
@@ -156,7 +158,7 @@ impl Engine<'_> {
             };
             self.pass(sink, run_task).map_err(|(task, error)| {
                 if error.signal() == Some(Signal::Contradiction) {
-                    *self.inputs.culprit.lock() = Some(Culprit { input, can_resume });
+                    *self.inputs.culprit.lock() = Some(Culprit { input, can_resume, may_stop: traits.may_stop });
                     *self.counts.stopped_at.lock() = (first + task, pass.progress.done());
                 }
                 match error.row() {

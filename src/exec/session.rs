@@ -133,7 +133,7 @@ impl<'a> Session<'a> {
         // One input is read at a time, but every output is open throughout.
         let decoders = self.datasets().into_iter().map(|dataset| dataset.decoder_memory());
         let decoder = decoders.fold((0, 0), |most, need| (most.0.max(need.0), most.1.max(need.1)));
-        let (mut encoder, mut spare) = ((0, 0), 0);
+        let (mut encoder, mut spare, mut columns) = ((0, 0), 0, 0);
         plan.visit(&mut |_| {}, &mut |op| match op {
             Op::Write(write) => {
                 let memory = write.compression.encoder_memory();
@@ -141,9 +141,10 @@ impl<'a> Session<'a> {
             }
             Op::Group(Group { streamed: None, .. }) => spare = 7,
             Op::Join(_) | Op::Aggregate(_) | Op::Each { .. } => spare = spare.max(5),
+            Op::Spread { cells, .. } => columns += cells.len(),
             _ => {}
         });
-        let (mut columns, most) = (0, most_columns(self.limits.memory));
+        let most = most_columns(self.limits.memory);
         plan.visit(
             &mut |start| {
                 columns += if let Start::Scan { binding, .. } = start { binding.shape.fields().len() } else { 0 }
@@ -151,8 +152,9 @@ impl<'a> Session<'a> {
             &mut |_| {},
         );
         if columns > most {
-            let error =
-                Error::data(format!("the script reads {columns} columns in all, and the most that fit are {most}"));
+            let error = Error::data(format!(
+                "the script reads or pivots {columns} columns in all, and the most that fit are {most}"
+            ));
             return Err(error.hint(format!("raise --memory, which is {}", size_text(self.limits.memory))));
         }
         let once = decoder.0 + encoder.0 + columns * COLUMN_ONCE;
@@ -235,7 +237,7 @@ impl<'a> Session<'a> {
             let fits = outputs.open(&plan, result)?;
             let error = match contradiction.take() {
                 Some(error) if !fits => {
-                    self.start_over(&mut outputs, mode.resumed, &plan, error)?;
+                    self.start_over(&mut outputs, None, error)?;
                     (carries, mode) = Default::default();
                     continue;
                 }
@@ -256,17 +258,17 @@ impl<'a> Session<'a> {
             let reached = std::mem::take(&mut carries).reached.into_inner();
             mode.resumed = None;
             match (error.signal(), self.culprit.take()) {
-                (Some(Signal::Replan), _) => self.start_over(&mut outputs, None, &plan, error)?,
+                (Some(Signal::Replan), _) => self.start_over(&mut outputs, None, error)?,
                 (Some(Signal::Rehearse), _) => {
-                    self.start_over(&mut outputs, None, &plan, error)?;
+                    self.start_over(&mut outputs, None, error)?;
                     mode.is_trial = true;
                 }
-                (Some(Signal::Contradiction), Some(Culprit { input, can_resume })) => {
+                (Some(Signal::Contradiction), Some(Culprit { input, can_resume, may_stop })) => {
                     let changes = self.datasets()[input].widen()?;
                     if can_resume && !mode.is_trial && changes.iter().all(|change| is_harmless(change, &plan, input)) {
                         (carries.starting, mode.resumed) = (reached, Some(input));
                     } else {
-                        self.start_over(&mut outputs, Some(input), &plan, error.clone())?;
+                        self.start_over(&mut outputs, (!may_stop).then_some(input), error.clone())?;
                     }
                     contradiction = Some(error);
                 }
@@ -294,14 +296,12 @@ impl<'a> Session<'a> {
     }
 
     /// Gives `error` back if that cannot be done. The `culprit` is settled, so that it is the cause only once.
-    fn start_over(&self, outputs: &mut Outputs, culprit: Option<usize>, plan: &Plan, error: Error) -> Result<()> {
+    fn start_over(&self, outputs: &mut Outputs, culprit: Option<usize>, error: Error) -> Result<()> {
         if !self.can_start_over(outputs) {
             return Err(error.hint("this would change rows that have been passed on, and a pipe cannot be read again"));
         }
         outputs.retract();
-        let may_stop = plan.has_op(|op| matches!(op, Op::Filter { is_final: true, .. }))
-            && !plan.has_op(|op| matches!(op, Op::Sort(_)));
-        self.settle_where(|input, _| Some(input) == culprit && !may_stop).map(drop)
+        self.settle_where(|input, _| Some(input) == culprit).map(drop)
     }
 }
 

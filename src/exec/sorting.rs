@@ -154,7 +154,7 @@ impl Engine<'_> {
                 let number = claims.fetch_add(1, Relaxed);
                 let Some(task) = tasks.get(number) else { return Ok(false) };
                 worker.start(number as u64);
-                if is_last_reading && number % 8 == 0 {
+                if is_last_reading && number.is_multiple_of(8) {
                     sorted.free_before(&tasks[worker.oldest() as usize]);
                 }
                 sorted.read(task, batching, buffers, |batch| consume(state, batch, worker))?;

@@ -29,25 +29,7 @@ pub(crate) fn cleaned(cells: &Texts, style: &CellStyle, kind: &Kind) -> Texts {
 
 /// Any plain column as the text that is written for it.
 pub(crate) fn spell(column: &Column) -> Texts {
-    fn each<T: Copy>(values: &[T], is_missing: impl Fn(T) -> bool, write: impl Fn(T, &mut Vec<u8>)) -> Texts {
-        let mut texts = TextsBuilder::with_capacity(values.len(), values.len() * 8 + 32);
-        for &value in values {
-            if is_missing(value) {
-                texts.end_missing();
-            } else {
-                write(value, &mut texts.bytes);
-                texts.end();
-            }
-        }
-        texts.finish()
-    }
-    let write_bool = |value, out: &mut Vec<u8>| out.extend_from_slice(if value == 1 { b"true" } else { b"false" });
-    match column {
-        Column::Int(values) => each(values, |value| value == MISSING_INT, number::write_int),
-        Column::Float(values) => each(values, f64::is_nan, number::write_float),
-        Column::Bool(values) => each(values, |value| value == MISSING_BOOL, write_bool),
-        _ => column.texts(),
-    }
+    crate::data::native::spelled(column, number::write_float)
 }
 
 pub(crate) fn ints_to_floats(values: &[i64]) -> Vec<f64> {

@@ -1,7 +1,7 @@
 //! Takes records from many workers at once and keeps them as sorted runs.
 //!
 //! Memory: one arena of up to twice `work` for each worker, runs in the store while it has room, and an index of at most a
-//! thirty-second of the budget.
+//! twentieth of the budget.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -110,7 +110,7 @@ impl Sorter {
         state.index_size += run.index_size();
         state.runs.push(run);
         // Long records have a block each, so the index may not shrink. It is then left until it has doubled.
-        let is_too_large = state.index_size > (self.resources.memory / 32).max(2 * state.coarsened_size);
+        let is_too_large = state.index_size > (self.resources.memory / 20).max(2 * state.coarsened_size);
         if is_too_large && state.block_size < self.resources.work / 16 {
             let block_size = 2 * state.block_size;
             state.runs.iter_mut().for_each(|run| run.coarsen(block_size));
@@ -126,7 +126,9 @@ impl Sorter {
         while runs.len() > most_runs {
             // Each merge of `fan_in` runs leaves one. Only as many are merged as must be, in a share for each worker.
             let excess = runs.len() - most_runs / 2;
-            let fan_in = (excess.div_ceil(self.resources.threads) + 1).min(most_runs);
+            // Between passes the arenas are idle, so a merge can take more runs if that saves a level.
+            let widest = runs.len().div_ceil(most_runs / 2).clamp(most_runs, most_runs * if is_shared { 4 } else { 1 });
+            let fan_in = (excess.div_ceil(self.resources.threads) + 1).min(widest);
             let merges = excess.div_ceil(fan_in - 1);
             let mut rest = runs.into_iter();
             let groups: Vec<_> =

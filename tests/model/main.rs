@@ -232,6 +232,10 @@ fn join_where() {
 #[test]
 fn steps_after_a_join_see_its_order() {
     let full = |left: &[Row], right: &[Row]| joined("full", left, right, |_, _| true);
+    // An unmatched right row has no left columns, which must not hide those that later steps make.
+    holds("join full \"right.csv\" on k | set z = [1] | explode z | join cross [{w: 2}]", |left, right| {
+        full(left, right).iter().map(|row| with(row, json!({"z": 1, "w": 2}))).collect()
+    });
     holds("join full \"right.csv\" on k | sort c", |left, right| sorted(&full(left, right), &["c"]));
     holds("join full \"right.csv\" on k | aggregate first(rid), last(rid), list(m) by c", |left, right| {
         each_group(

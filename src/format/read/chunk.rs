@@ -106,3 +106,21 @@ impl Chunk {
         Some(front)
     }
 }
+
+/// A chunk of a table, split into cells.
+pub(super) struct Rows {
+    pub table: crate::data::Table,
+    /// Each row's line within the chunk. `None` is 0, 1, 2…
+    pub lines: Option<Vec<u64>>,
+}
+
+impl Rows {
+    pub fn line(&self, row: usize) -> u64 {
+        self.lines.as_ref().map_or(row as u64, |lines| lines[row])
+    }
+
+    /// An empty cell is an empty range.
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = crate::data::Range> + Clone {
+        super::table::cells(&self.table, column)
+    }
+}

@@ -35,7 +35,7 @@ impl Settings {
         Ok(Settings {
             name,
             options: options.clone(),
-            separator: options.sep.as_deref().map(separator).transpose()?,
+            separator: options.sep.as_deref().map(crate::format::separator_byte).transpose()?,
             decimal_mark: options.decimal.as_deref().map(decimal_mark).transpose()?,
             encoding: options.encoding.as_deref().map(encoding).transpose()?,
             missing: options.missing.iter().map(|marker| marker.clone().into_bytes()).collect(),
@@ -100,16 +100,6 @@ fn check_spellings(options: &ReadOptions) -> Result<()> {
         Some(name) if name.is_empty() => Err(Error::meta("--names has an empty name")),
         Some(name) => Err(Error::meta(format!("--names has {} twice", quoted_name(name)))),
         None => Ok(()),
-    }
-}
-
-fn separator(text: &str) -> Result<u8> {
-    match text.as_bytes() {
-        b"\\t" | b"tab" => Ok(b'\t'),
-        b"space" => Ok(b' '),
-        &[byte] if !b"\"\r\n\0".contains(&byte) => Ok(byte),
-        _ => Err(Error::meta(format!("--sep cannot be {text:?}"))
-            .hint("give one ASCII character other than a quote or a line break, or `tab` or `space`")),
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use super::Encoding;
 use super::blocks::BLOCK;
 use super::json::{NotUtf8, Program};
-use super::{Encoding, native};
+use crate::data::native;
 use crate::data::number::{Decimal, write_float};
 use crate::data::{Frame, Kind, Leaf, List, Shape, Slot, Texts, TextsBuilder, quoted_name};
 use crate::error::{Error, Result};

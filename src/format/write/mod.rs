@@ -6,7 +6,6 @@ mod cells;
 mod delimited;
 mod genomic;
 mod json;
-mod native;
 mod quoting;
 #[cfg(test)]
 mod tests;

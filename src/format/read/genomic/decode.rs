@@ -7,10 +7,11 @@ use hashbrown::HashMap;
 use memchr::memmem::Finder;
 
 use super::super::chunk::Chunk;
+use super::super::chunk::Rows;
 use super::super::schema::types_hint;
 use super::super::{Change, Decoder, Reader, Wanted};
 use super::keys::Key;
-use super::rows::{Layout, Rows};
+use super::rows::Layout;
 use super::values::Found;
 use super::{GenomicReader, is_live};
 use crate::data::{Cells, Column, Frame, Kind, List, Shape, Slot};

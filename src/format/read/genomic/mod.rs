@@ -14,6 +14,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::chunk::Chunk;
+use super::chunk::Rows;
 use super::table::Spelling;
 use super::{BLOCK_SIZE, Decoder, InputStyle, Preamble, Reader, Settings, Start, Wanted};
 use crate::data::{CellStyle, Form, Kind, Leaf, Origin, Repr, Shape, SlotSet, Slots, Type, quoted_name};
@@ -24,7 +25,7 @@ use crate::resources::MIB;
 use header::Header;
 pub(super) use header::recognise;
 use keys::{Commas, Key};
-use rows::{Layout, Rows};
+use rows::Layout;
 use values::{Choose, Found};
 
 const INFO: usize = 7;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use memchr::{memchr_iter, memmem, memrchr};
 
-use super::super::chunk::Chunk;
+use super::super::chunk::{Chunk, Rows};
 use super::super::{Boundary, Framing, MOST_CELLS};
 use super::header::{FASTA_MARK, Header, is_no_row, without_end, words};
 use crate::data::{Bytes, Range, Table};
@@ -22,23 +22,6 @@ pub(super) struct Layout {
     /// The line that names a VCF's samples. Joined files repeat it, and it must not change.
     sample_line: Vec<u8>,
     notes: Notes,
-}
-
-pub(super) struct Rows {
-    pub table: Table,
-    /// Each row's line within the chunk. `None` is 0, 1, 2…
-    pub lines: Option<Vec<u64>>,
-}
-
-impl Rows {
-    pub fn line(&self, row: usize) -> u64 {
-        self.lines.as_ref().map_or(row as u64, |lines| lines[row])
-    }
-
-    /// An empty cell is an empty range.
-    pub fn cells(&self, column: usize) -> impl Iterator<Item = Range> + Clone {
-        super::super::table::cells(&self.table, column)
-    }
 }
 
 impl Framing for Layout {

@@ -3,7 +3,7 @@
 use memchr::{memchr, memmem};
 
 use super::super::chunk::Chunk;
-use super::rows::Rows;
+use super::super::chunk::Rows;
 use crate::data::Range;
 use crate::error::{Error, Result, shown};
 use crate::format::Format;

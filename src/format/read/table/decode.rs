@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed};
 
 use super::super::chunk::Chunk;
+use super::super::chunk::Rows;
 use super::super::schema::types_hint;
 use super::super::{Change, Decoder, Reader, Wanted};
 use super::TableReader;
 use super::columns::{self, Declaration, cells};
 use super::evidence::Evidence;
-use super::layout::{Layout, Rows};
+use super::layout::Layout;
 use crate::data::number::is_marker;
 use crate::data::{Cells, Column, Frame, Kind, List, Range, Shape, Slot, Table, Texts, quoted_name};
 use crate::error::{Error, Result, Signal, shown};

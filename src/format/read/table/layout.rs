@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use memchr::memchr3;
 
+use super::super::chunk::Rows;
 use super::super::chunk::{Chunk, count_lines};
 use super::super::{Boundary, Framing, MOST_CELLS, Settings};
 use super::dialect::{Dialect, Record, Splitter, Stop, has_quoted_cell, line_end};
@@ -26,18 +27,6 @@ pub(super) struct Layout {
     /// For each of the input's columns, its place in this file's records, if that differs.
     pub order: Option<Vec<usize>>,
     pub settings: Arc<Settings>,
-}
-
-pub(super) struct Rows {
-    pub table: Table,
-    /// Each row's line within the chunk. `None` is 0, 1, 2…
-    pub lines: Option<Vec<u64>>,
-}
-
-impl Rows {
-    pub fn line(&self, row: usize) -> u64 {
-        self.lines.as_ref().map_or(row as u64, |lines| lines[row])
-    }
 }
 
 impl Framing for Layout {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::spelling::{
     is_legal_number, may_need_compacting, may_need_escapes, write_compact, write_escaped, write_float, write_number,
 };
+use crate::data::native;
 use crate::data::number::parse_bool;
 use crate::data::{Bytes, CellStyle, Column, Form, Kind, Leaf, Range, quoted_name};
 use crate::error::{Error, Result, shown};
 use crate::format::write::blocks::BLOCK;
-use crate::format::write::native;
 
 /// What becomes of text that is not UTF-8.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
