@@ -12,11 +12,18 @@ fn a_name_answers_without_the_spaces_around_it() {
 }
 
 #[test]
+fn a_space_after_every_separator_is_part_of_the_separator() {
+    let padded = "id, n, note\na, 1, \"x\"\nb, 2, y z\nc, 3, \"p, q\"\n";
+    assert_eq!(gaul(&["set n = n * 2"], padded).text(), "id,n,note\na,2,x\nb,4,y z\nc,6,\"p, q\"\n");
+    assert_eq!(gaul(&["", "--sep", ","], "id, n\na, 1\n").text(), "id, n\na, 1\n");
+    assert_eq!(gaul(&[""], "id,n\na, 1\n").text(), "id,n\na, 1\n");
+}
+
+#[test]
 fn what_may_not_be_meant_is_kept_and_noted() {
     let files = [
         ("t.csv", "id,n\na,1\nb,2\nTotal,3\n", "`filter @1 != \"Total\"`"),
         ("t.csv", "id,n\na,1\n,\n", "rows of empty cells"),
-        ("t.csv", "id, n\na, 1\n", "`trim`"),
         ("t.tsv", "id;n\na;1\n", "--sep ';'"),
     ];
     for (name, content, note) in files {

@@ -14,6 +14,8 @@ use crate::io::{Compression, Location};
 use crate::resources::{MIB, Resources, Turns, Work};
 
 const SAMPLE_SIZE: usize = MIB;
+/// How many times its length a long record takes as columns, packed and as output, where its samples are read.
+const RECORD_GROWTH: usize = 12;
 
 /// Files and pipes that are read as one stream.
 pub(crate) struct Dataset {
@@ -93,7 +95,8 @@ impl Dataset {
         let locations: Arc<[Location]> = locations.into();
         let is_pipe = !locations.iter().all(Location::is_replayable);
         let cursor = Cursor::new(&locations, &settings, None);
-        let (found, is_whole) = sample(&cursor, if is_pipe { Keep::Sample } else { Keep::Nothing }, resources)?;
+        let (found, is_whole, line_length) =
+            sample(&cursor, if is_pipe { Keep::Sample } else { Keep::Nothing }, resources)?;
         let (family, mut reader) = match found {
             Some(found) => found,
             None => reader_of_nothing(&locations[0].name(), &settings)?,
@@ -106,7 +109,8 @@ impl Dataset {
         let (block_size, window_limit) = (reader.block_size(resources.work), source::window_limit(settings.memory));
         let needs = named.chain(cursor.compressions()).map(|each| each.decoder_memory(block_size, window_limit));
         let (once, per_worker) = needs.fold((0, 0), |most, need| (need.once.max(most.0), need.per_worker.max(most.1)));
-        let decoder_memory = (once + if is_pipe { SAMPLE_SIZE } else { 0 }, per_worker);
+        let decoder_memory =
+            (once + if is_pipe { SAMPLE_SIZE } else { 0 }, per_worker + RECORD_GROWTH * line_length.min(MIB));
 
         let known = Mutex::new(Known::new(reader, is_whole, &settings)?);
         let pipe = is_pipe.then_some(cursor);
@@ -130,7 +134,7 @@ impl Dataset {
         self.known.lock().reader.style()
     }
 
-    /// What decompression takes: once, and for each worker.
+    /// What decompression and long records take: once, and for each worker.
     pub fn decoder_memory(&self) -> (usize, usize) {
         self.decoder_memory
     }
@@ -304,23 +308,25 @@ impl Known {
 /// A reader and the place of its family.
 type Found = (usize, Box<dyn Reader>);
 
-/// Infers from the first chunks, and tells whether they were all. There is no reader if no file has content.
-fn sample(cursor: &Arc<Cursor>, keep: Keep, resources: &Resources) -> Result<(Option<Found>, bool)> {
+/// Infers from the first chunks, and tells whether they were all and how long their lines are.
+/// There is no reader if no file has content.
+fn sample(cursor: &Arc<Cursor>, keep: Keep, resources: &Resources) -> Result<(Option<Found>, bool, usize)> {
     let chunks = Chunks::new(Arc::clone(cursor));
     let first = || cursor.reader().map(|(family, reader)| (family, reader.duplicate()));
-    let (mut found, mut size) = (None, 0);
+    let (mut found, mut size, mut longest) = (None, 0, 0);
     while let Some((_, chunk)) = chunks.next(resources, keep, 0) {
         let chunk = chunk?;
         found = found.or_else(first);
         let Some((_, reader)) = &mut found else { continue };
         reader.infer(&chunk)?;
         size += chunk.range.len();
+        longest = longest.max(chunk.range.len() / (chunk.survey.line_feeds as usize).max(1));
         // Only the end of the input shows that a document is the only one.
         if size >= SAMPLE_SIZE && !reader.is_single() {
-            return Ok((found, false));
+            return Ok((found, false, longest));
         }
     }
-    Ok((found.or_else(first), true))
+    Ok((found.or_else(first), true, longest))
 }
 
 /// The reader for an empty input, which has only the fields that the options name.

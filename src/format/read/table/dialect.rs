@@ -14,6 +14,8 @@ pub(super) enum Dialect {
     Tabs,
     /// RFC 4180 with this separator.
     Csv(u8),
+    /// The same, but for spaces after each separator, which belong to no cell.
+    Padded(u8),
     /// Runs of spaces or tabs.
     Spaces,
     /// Each line is one cell.
@@ -104,7 +106,7 @@ impl Dialect {
     pub fn separator(self) -> u8 {
         match self {
             Dialect::Tabs | Dialect::Spaces => b'\t',
-            Dialect::Csv(separator) => separator,
+            Dialect::Csv(separator) | Dialect::Padded(separator) => separator,
             Dialect::Lines => b'\n',
         }
     }
@@ -152,7 +154,8 @@ impl Splitter {
     pub fn split(&self, bytes: &[u8], at: usize, may_grow: bool, record: &mut Record) -> Result<usize, Stop> {
         record.clear();
         match self.dialect {
-            Dialect::Csv(separator) => split_csv(bytes, at, separator, record),
+            Dialect::Csv(separator) => split_csv(bytes, at, separator, false, record),
+            Dialect::Padded(separator) => split_csv(bytes, at, separator, true, record),
             Dialect::Tabs => self.split_tabs(bytes, at, may_grow, record),
             Dialect::Spaces => Ok(split_spaces(bytes, at, record)),
             Dialect::Lines => {
@@ -218,6 +221,7 @@ impl Splitter {
         match self.dialect {
             Dialect::Csv(separator) if has_quote => csv_boundary(lines, separator),
             Dialect::Tabs if has_quote => self.tabs_boundary(lines),
+            Dialect::Padded(_) if has_quote => self.boundary_by_splitting(lines),
             _ => Some(lines.len()),
         }
     }
@@ -234,7 +238,11 @@ impl Splitter {
                 return Some(next);
             }
         }
-        let mut at = 0;
+        self.boundary_by_splitting(lines)
+    }
+
+    fn boundary_by_splitting(&self, lines: &[u8]) -> Option<usize> {
+        let (mut at, mut record) = (0, Record::new(0));
         while let Some(Ok(next)) = (at < lines.len()).then(|| self.split(lines, at, true, &mut record)) {
             at = next;
         }
@@ -259,8 +267,11 @@ fn split_at_tabs(bytes: &[u8], at: usize, record: &mut Record) -> (usize, bool) 
     (next, has_open_quote)
 }
 
-fn split_csv(bytes: &[u8], mut at: usize, separator: u8, record: &mut Record) -> Result<usize, Stop> {
+fn split_csv(bytes: &[u8], mut at: usize, separator: u8, is_padded: bool, record: &mut Record) -> Result<usize, Stop> {
     loop {
+        if is_padded && record.count > 0 {
+            at += bytes[at..].iter().take_while(|&&byte| byte == b' ').count();
+        }
         let close = match bytes.get(at) {
             Some(b'"') => Some(closing_quote(bytes, at).ok_or(Stop::Unclosed(at))?),
             _ => None,

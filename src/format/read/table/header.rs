@@ -34,7 +34,7 @@ impl Header {
     }
 
     pub fn read(window: &[u8], top: &Top, start: &Start, settings: &Arc<Settings>) -> Result<Header> {
-        let Top { dialect, width, has_empty_end, .. } = *top;
+        let Top { mut dialect, width, has_empty_end, .. } = *top;
         let most = MOST_COLUMNS.min(most_columns(settings.memory));
         if width > most {
             let error = Error::data(format!("{} has {width} columns, and the most that fit are {most}", start.name));
@@ -47,7 +47,7 @@ impl Header {
         let mut notes = Vec::new();
         let separator = match dialect {
             Dialect::Csv(b',') | Dialect::Tabs | Dialect::Lines => None,
-            Dialect::Csv(separator) => Some(shown(&[separator])),
+            Dialect::Csv(separator) | Dialect::Padded(separator) => Some(shown(&[separator])),
             Dialect::Spaces => Some("runs of spaces".to_owned()),
         };
         if let (Some(separator), None) = (separator, settings.separator) {
@@ -57,7 +57,21 @@ impl Header {
         let (mut names, mut header) = (vec![String::new(); width], Vec::new());
         if let Some(at) = top.header {
             let mut record = Record::new(width);
-            if (Splitter { dialect, width: 0, is_ragged: false }).split(window, at, false, &mut record).is_err() {
+            let split = |dialect, record: &mut Record| {
+                Splitter { dialect, width: 0, is_ragged: false }.split(window, at, false, record)
+            };
+            let is_padded = |cell: &super::dialect::Cell| !cell.is_quoted && cell.of(window).starts_with(b" ");
+            if let (Dialect::Csv(separator), None, Ok(_)) = (dialect, settings.separator, split(dialect, &mut record))
+                && record.cells.len() > 1
+                && record.cells[1..].iter().all(is_padded)
+            {
+                dialect = Dialect::Padded(separator);
+                notes.push(
+                    "the spaces after the separators are dropped, as the header has them too (--sep keeps them)"
+                        .to_owned(),
+                );
+            }
+            if split(dialect, &mut record).is_err() {
                 let text = shown(&window[at..line_end(window, at).0]);
                 return Err(Error::data(format!("{}: the header {text} has an unmatched quote", start.name)));
             }
@@ -105,16 +119,9 @@ impl Header {
 
 /// The note for a header that suggests another separator than the one in use.
 fn doubt_about_separator(names: &[String], dialect: Dialect) -> Option<String> {
-    match (names, dialect) {
-        ([only], Dialect::Tabs) => {
-            let other = only.chars().find(|letter| [',', ';', '|'].contains(letter))?;
-            Some(format!("the header has no tab, so there is one column; --sep '{other}' splits it"))
-        }
-        ([_, later @ ..], Dialect::Csv(_)) if !later.is_empty() && later.iter().all(|name| name.starts_with(' ')) => {
-            Some("the spaces after the separators are part of the cells; `trim` drops them".to_owned())
-        }
-        _ => None,
-    }
+    let ([only], Dialect::Tabs) = (names, dialect) else { return None };
+    let other = only.chars().find(|letter| [',', ';', '|'].contains(letter))?;
+    Some(format!("the header has no tab, so there is one column; --sep '{other}' splits it"))
 }
 
 fn written_names(record: &Record, window: &[u8], top: &Top, notes: &mut Vec<String>) -> Vec<String> {

@@ -86,7 +86,7 @@ impl Layout {
         let Splitter { dialect, width, .. } = self.splitter;
         let (separator, survey) = (dialect.separator(), chunk.survey);
         let quotes = match dialect {
-            Dialect::Spaces => return None,
+            Dialect::Spaces | Dialect::Padded(_) => return None,
             _ if dialect == Dialect::Lines || !survey.has_quote => Quotes::Ordinary,
             _ if !has_quoted_cell(chunk.bytes(), separator) => Quotes::Ordinary,
             Dialect::Csv(_) => Quotes::Binding,

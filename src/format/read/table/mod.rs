@@ -170,7 +170,7 @@ impl Reader for TableReader {
 
     fn style(&self) -> InputStyle {
         let (format, separator) = match self.dialect {
-            Dialect::Csv(separator) => (Format::Csv, separator),
+            Dialect::Csv(separator) | Dialect::Padded(separator) => (Format::Csv, separator),
             _ => (Format::Tsv, b'\t'),
         };
         let options = &self.settings.options;
