@@ -61,7 +61,8 @@ impl Resources {
         let threads = threads.min(usable * 3 / 5 / (BATCHES + per_worker + 3 * LEAST_WORK)).max(1);
         let shared = usable.saturating_sub(threads * (BATCHES + per_worker));
         let work = (shared / 2 / threads / 3).clamp(LEAST_WORK, MOST_WORK);
-        let store = Pool::new(shared.saturating_sub(3 * work * threads));
+        // A sorter's index takes up to a twentieth, and a merge of its runs makes another beside it.
+        let store = Pool::new(shared.saturating_sub(3 * work * threads + memory / 16));
         let (spill, meter) = (Spill::new(vec![tmp], false), Arc::default());
         Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, meter, workers: OnceLock::new() }
     }
