@@ -50,17 +50,17 @@ impl Engine<'_> {
                 states.extend((length > 0).then_some((index, at)));
                 row.start = (at + length) as u32;
             }
-            let (mut fold, mut room) = match open.take() {
-                Some(open) => open,
-                None if batch.ends => (Fold::empty(aggregate), Room::default()),
-                None => {
-                    (Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, rows[0]), &[0, 1]), Room::default())
-                }
-            };
+            let first = rows[0];
             let frame = keyed.layout.unpack(batch.bytes, rows);
-            if batch.begins && batch.ends {
-                fold = Fold::new(aggregate, &frame, &batch.starts);
-            }
+            let (mut fold, mut room) = open.take().unwrap_or_else(|| {
+                let fold = if batch.ends {
+                    Fold::new(aggregate, &frame, &batch.starts)
+                } else {
+                    // A group that goes on must not hold the window's buffer.
+                    Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, first), &[0, 1])
+                };
+                (fold, Room::default())
+            });
             let positions: Vec<u64> =
                 batch.tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
             fold.add(&frame, &batch.starts, &positions, batch.bytes, &states)?;
@@ -98,10 +98,6 @@ pub(super) struct Fold<'a> {
 }
 
 impl<'a> Fold<'a> {
-    fn empty(aggregate: &'a Aggregate) -> Fold<'a> {
-        Fold { aggregate, firsts: Frame::default(), accumulators: Vec::new() }
-    }
-
     /// For the groups of `rows` that begin at `starts`. No row is added yet.
     pub fn new(aggregate: &'a Aggregate, rows: &Frame, starts: &[u32]) -> Fold<'a> {
         let (firsts, mut accumulators) = (first_rows(&aggregate.grouping, rows, starts), accumulators(aggregate));

@@ -77,7 +77,7 @@ pub(super) struct Matching<'a> {
 
 impl<'a> Matching<'a> {
     pub fn new(join: &'a Join, left: Frame, outer: Option<&'a Frame>, sides: &'a Sides<'a>) -> Self {
-        let (left, rows) = (left.clone().keep(&join.keyed.keep), left.len());
+        let (rows, left) = (left.len(), left.keep(&join.keyed.keep));
         Matching {
             join,
             left,
