@@ -1,7 +1,11 @@
-"""Time shapes of job that the race has not, beside DuckDB at the same memory and threads, and compare the row counts."""
+"""Time shapes of job that the race has not, beside DuckDB at the same memory and threads, and compare the row counts.
+
+gaul also runs each from a pipe to a pipe, and on a tenth of the input to show how its time grows.
+"""
 
 import argparse
 import os
+import shlex
 import subprocess
 import tempfile
 import time
@@ -22,13 +26,13 @@ EXTRAS = {
     "narrow.tsv": f"copy (select chrom, pos, beta from {V}, range(4)) to 'narrow.tsv' {TABS}",
     "broad.tsv": "copy (select i as id, "
     + ", ".join(f"hash(i, {n}) % 1000 as s{n}" for n in range(3000))
-    + f" from range(20000) t(i)) to 'broad.tsv' {TABS}",
+    + f" from range(getvariable('rows') // 250) t(i)) to 'broad.tsv' {TABS}",
     "sorted.tsv": f"copy (from {V} order by pos::int) to 'sorted.tsv' {TABS}",
     "quoted.csv": f"copy (select *, effect || ', \"' || gene || '\"' as note from {V}) to 'quoted.csv' (force_quote *)",
     "deep.jsonl": f"""copy (select rsid, {{'a': {{'b': {{'c': {{'gene': gene, 'p': pval::double}}}}}}}} as deep,
-                      [{{'k': cohort, 'v': beta::double}}, {{'k': ref, 'v': pos::double}}] as calls from {V} limit 2000000)
+                      [{{'k': cohort, 'v': beta::double}}, {{'k': ref, 'v': pos::double}}] as calls from {V} limit 40%)
                       to 'deep.jsonl' (format json)""",
-    "parts": f"copy (select *, pos::int % 500 as part from {V} limit 1000000) to 'parts' (format csv, partition_by part)",
+    "parts": f"copy (select *, pos::int % 500 as part from {V} limit 20%) to 'parts' (format csv, partition_by part)",
     "variants.tsv.zst": f"copy (from {V}) to 'variants.tsv.zst' {TABS}",
 }
 
@@ -86,11 +90,26 @@ def lines(path: Path) -> int:
     return int(subprocess.run(f"{reader} {path.name} | wc -l", shell=True, check=True, capture_output=True).stdout)
 
 
-def run_gaul(source: str, pipeline: str, output: Path, args: argparse.Namespace) -> float:
-    began = time.perf_counter()
-    limits = ["--memory", f"{args.memory}M", "--threads", str(args.threads)]
-    subprocess.run([args.gaul, *limits, pipeline, source, "-o", output], check=True)
-    return time.perf_counter() - began
+def prepare(scale: float, args: argparse.Namespace) -> Path:
+    folder: Path = args.folder.resolve() / f"scale{scale:g}-seed3"
+    datasets.make(folder, scale, 3)
+    os.chdir(folder)
+    with duckdb.connect() as db:
+        db.execute(f"set enable_progress_bar = false; set variable rows = {lines(Path('variants.tsv'))}")
+        for name, statement in EXTRAS.items():
+            if not Path(name).exists():
+                db.execute(statement)
+    return folder
+
+
+def best_time(command: str, folder: Path, output: Path) -> float:
+    def once() -> float:
+        (folder / output).unlink(missing_ok=True)
+        began = time.perf_counter()
+        subprocess.run(["bash", "-o", "pipefail", "-c", command], cwd=folder, check=True)
+        return time.perf_counter() - began
+
+    return min(once() for _ in range(3))
 
 
 def run_duckdb(query: str, output: Path, args: argparse.Namespace) -> float | None:
@@ -116,26 +135,24 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "gaul-race"))
     args = parser.parse_args()
-    folder = args.folder.resolve() / f"scale{args.scale:g}-seed3"
-    datasets.make(folder, args.scale, 3)
-    os.chdir(folder)
-    for name, statement in EXTRAS.items():
-        if not Path(name).exists():
-            duckdb.execute(f"set enable_progress_bar = false; {statement}")
+    tenth, folder = prepare(args.scale / 10, args), prepare(args.scale, args)
 
-    print("| shape | gaul | DuckDB | lead |\n| --- | --- | --- | --- |")
+    print("| shape | gaul | by pipe | DuckDB | lead | growth |\n| --- | --- | --- | --- | --- | --- |")
     for name, source, form, pipeline, query in SHAPES:
         if args.words and not any(word in name for word in args.words):
             continue
         output = Path(f"out.{form}")
-        ours, rows = min(run_gaul(source, pipeline, output, args) for _ in range(2)), lines(output)
-        theirs = run_duckdb(query, output, args)
-        if theirs is None:
-            print(f"| {name} | {ours:.2f} s | out of memory | |", flush=True)
-        else:
-            verdict = f"{theirs / ours:.1f}x" if rows == lines(output) else "row counts differ"
-            print(f"| {name} | {ours:.2f} s | {theirs:.2f} s | {verdict} |", flush=True)
-        output.unlink(missing_ok=True)
+        gaul = shlex.join([args.gaul, "--memory", f"{args.memory}M", "--threads", str(args.threads), pipeline])
+        by_file, by_pipe = f"{gaul} '{source}' -o {output}", f"cat {source} | {gaul} --to {form} | cat > {output}"
+        piped = "" if "*" in source else f"{best_time(by_pipe, folder, output):.2f} s"
+        small, ours = best_time(by_file, tenth, output), best_time(by_file, folder, output)
+        rows, theirs = lines(output), run_duckdb(query, output, args)
+        peer = "out of memory |"
+        if theirs is not None:
+            peer = f"{theirs:.2f} s | " + (f"{theirs / ours:.1f}x" if rows == lines(output) else "row counts differ")
+        print(f"| {name} | {ours:.2f} s | {piped} | {peer} | {ours / small:.1f}x |", flush=True)
+        for place in (tenth, folder):
+            (place / output).unlink(missing_ok=True)
 
 
 if __name__ == "__main__":

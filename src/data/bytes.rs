@@ -27,6 +27,19 @@ pub(crate) fn word(source: &[u8], at: usize) -> u64 {
     }
 }
 
+/// The [`word`] at `at`, and the next.
+#[inline(always)]
+pub(crate) fn two_words(source: &[u8], at: usize) -> [u64; 2] {
+    #[cold]
+    fn near_end(source: &[u8], at: usize) -> [u64; 2] {
+        [word(source, at), word(source, at + 8)]
+    }
+    match source.get(at..at + 16).map(<[u8]>::as_chunks) {
+        Some((&[first, second], _)) => [u64::from_le_bytes(first), u64::from_le_bytes(second)],
+        _ => near_end(source, at),
+    }
+}
+
 /// A mask of the first `count` bytes of a [`word`].
 #[inline(always)]
 pub(crate) fn first_bytes(count: usize) -> u64 {

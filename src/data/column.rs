@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::frame::Frame;
+use super::simd::widest;
 use super::table::Cells;
 use super::texts::{Range, Texts, TextsBuilder};
 
@@ -200,12 +201,16 @@ impl Column {
         }
         if let Column::Text(_) | Column::Cell(..) = self {
             let texts = self.texts();
-            let kept = texts
-                .ranges
-                .iter()
-                .zip(flags)
-                .map(|(&range, &flag)| std::hint::select_unpredictable(flag == 1, Range::MISSING, range));
-            return texts.with_ranges(kept.collect()).into();
+            let mut ranges = texts.ranges.to_vec();
+            widest(
+                #[inline(always)]
+                || {
+                    for (range, &flag) in ranges.iter_mut().zip(flags) {
+                        *range = std::hint::select_unpredictable(flag == 1, Range::MISSING, *range);
+                    }
+                },
+            );
+            return texts.with_ranges(ranges).into();
         }
         self.gather(&flags.iter().zip(0..).map(|(&flag, row)| if flag == 1 { NO_ROW } else { row }).collect::<Vec<_>>())
     }

@@ -80,12 +80,10 @@ mod x86 {
 
     use super::{BLOCK, find_with, positions_by_bit};
 
-    pub fn has_avx2() -> bool {
-        is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("popcnt")
-    }
+    pub(super) use crate::data::simd::has_avx2;
 
     pub fn has_avx512() -> bool {
-        has_avx2() && is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2")
+        crate::data::simd::has_avx512() && is_x86_feature_detected!("avx512vbmi2")
     }
 
     #[target_feature(enable = "avx2,bmi1,popcnt")]

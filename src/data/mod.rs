@@ -3,15 +3,18 @@
 //! A batch ([`Frame`]) is a flat set of columns, each known by a [`Slot`]. A [`Shape`] arranges slots into entities,
 //! lists and unions. Entities and unions exist in the shape alone, so renaming and nesting touch no row.
 
+pub(crate) mod blocks;
 pub(crate) mod bytes;
 mod column;
 mod frame;
+pub(crate) mod joining;
 mod key_table;
 mod marks;
 pub(crate) mod native;
 pub(crate) mod number;
 mod packing;
 mod shape;
+pub(crate) mod simd;
 mod slot;
 mod table;
 mod texts;

@@ -1,10 +1,12 @@
 //! Numbers as text: reading, exact comparison and writing.
 
 use std::cmp::Ordering;
+use std::hint::select_unpredictable as select;
 
-use super::bytes::{first_bytes, word};
+use super::bytes::{first_bytes, two_words, word};
 use super::column::MISSING_INT;
-use super::texts::Range;
+use super::simd::widest;
+use super::texts::{Range, Texts};
 
 /// The spellings that are missing in a column that is not text.
 pub(crate) const MARKERS: [&[u8]; 7] = [b".", b"NA", b"N/A", b"NaN", b"nan", b"null", b"NULL"];
@@ -84,40 +86,64 @@ pub(crate) fn parse_float(text: &[u8]) -> Option<f64> {
 /// [`parse_float`] of a value in its buffer. Short ones, the usual kind, are read without a loop.
 #[inline(always)]
 pub(crate) fn float_at(bytes: &[u8], range: Range) -> Option<f64> {
-    short_float(bytes, range).or_else(|| parse_float(range.of(bytes)?))
+    let [first, second] = two_words(bytes, range.start as usize);
+    let value = short_float(first, second, range.length() as u64);
+    if value.is_nan() { parse_float(range.of(bytes)?) } else { Some(value) }
 }
 
-/// Up to eight characters of digits and a point, then perhaps a small exponent.
+/// The floats of the short values, several at a time. The others are NaN, and are left to [`parse_float`].
+pub(crate) fn short_floats(texts: &Texts) -> Vec<f64> {
+    const STRETCH: usize = 256;
+    let (bytes, mut values) = (texts.bytes.as_slice(), vec![0.0; texts.len()]);
+    let (mut heads, mut tails) = ([0; STRETCH], [0; STRETCH]);
+    widest(
+        #[inline(always)]
+        || {
+            for (values, ranges) in values.chunks_mut(STRETCH).zip(texts.ranges.chunks(STRETCH)) {
+                for ((head, tail), range) in heads.iter_mut().zip(&mut tails).zip(ranges) {
+                    [*head, *tail] = two_words(bytes, range.start as usize);
+                }
+                for row in 0..values.len().min(ranges.len()).min(STRETCH) {
+                    values[row] = short_float(heads[row], tails[row], ranges[row].length() as u64);
+                }
+            }
+        },
+    );
+    values
+}
+
+/// Up to eight characters of digits and a point, then perhaps a small exponent, from a value's first two words.
+/// Anything else is NaN. It has no branches, so that a loop over it can be vectorised.
 #[inline(always)]
-fn short_float(bytes: &[u8], range: Range) -> Option<f64> {
-    let is_negative = *bytes.get(range.start as usize)? == b'-';
-    let start = range.start as usize + usize::from(is_negative);
-    let length = range.length().checked_sub(usize::from(is_negative))?;
-    let head = word(bytes, start);
-    let stops = non_digits(head) | (!first_bytes(length) & (EACH_BYTE * 0x80));
-    let whole = stops.trailing_zeros() as usize / 8;
-    let has_point = whole < length.min(8) && (head >> (8 * whole)) as u8 == b'.';
-    let used = if has_point { (stops & (stops - 1)).trailing_zeros() as usize / 8 } else { whole };
-    let digits = used - usize::from(has_point);
-    if whole == 0 {
-        return None;
-    }
-    let below = first_bytes(whole);
-    let mantissa = digits_value((head & below) | (head >> 8 & !below), digits) as f64;
-    let mut power = whole as i32 - digits as i32;
-    if used < length {
-        let [b'e' | b'E', exponent @ ..] = bytes.get(start + used..start + length)? else { return None };
-        let (is_below_one, size) = match split_sign(exponent) {
-            (sign, &[ones @ b'0'..=b'9']) => (sign, ones - b'0'),
-            (sign, &[tens @ b'0'..=b'9', ones @ b'0'..=b'9']) => (sign, (tens - b'0') * 10 + (ones - b'0')),
-            _ => return None,
-        };
-        power += if is_below_one { -i32::from(size) } else { i32::from(size) };
-    }
+fn short_float(first: u64, second: u64, length: u64) -> f64 {
+    let down = |word: u64, bytes: u64| select(bytes < 8, word >> (8 * bytes % 64), 0);
+    let up = |word: u64, bytes: u64| select(bytes < 8, word << (8 * bytes % 64), 0);
+    let first_stop = |stops: u64| u64::from(stops.trailing_zeros()) / 8;
+
+    let sign = u64::from(first & 0xff == u64::from(b'-'));
+    let (head, rest, length) =
+        (down(first, sign) | up(second, 8 - sign), down(second, sign), length.saturating_sub(sign));
+    let stops = non_digits(head) | up(EACH_BYTE * 0x80, length);
+    let whole = first_stop(stops);
+    let has_point = (whole < length) & (down(head, whole) & 0xff == u64::from(b'.'));
+    let used = select(has_point, first_stop(stops & stops.wrapping_sub(1)), whole);
+    let (digits, above) = (used - u64::from(has_point), up(u64::MAX, whole));
+    let mantissa = digits_value(up((head & !above) | (head >> 8 & above), 8 - digits), 8) as i64 as f64;
+
+    let (suffix, left) = (down(head, used) | up(rest, 8 - used), length - used);
+    let is_below_one = suffix >> 8 & 0xff == u64::from(b'-');
+    let marks = 1 + u64::from(is_below_one | (suffix >> 8 & 0xff == u64::from(b'+')));
+    let (places, exponent) = (left.wrapping_sub(marks), down(suffix, marks));
+    let (lead, next) = ((exponent & 0xff) ^ 0x30, (exponent >> 8 & 0xff) ^ 0x30);
+    let has_exponent = (suffix & 0xdf == u64::from(b'E')) & (lead < 10) & ((places == 1) | (places == 2) & (next < 10));
+    let size = select(has_exponent, select(places == 1, lead, lead * 10 + next), 0) as i64;
+    let power = whole as i64 - digits as i64 + select(is_below_one, -size, size);
+
     // Both numbers are exact, so one operation rounds correctly.
-    let scale = POWERS_OF_TEN.get(power.unsigned_abs() as usize)?;
-    let value = if power <= 0 { mantissa / scale } else { mantissa * scale };
-    Some(f64::from_bits(value.to_bits() | u64::from(is_negative) << 63))
+    let scale = POWERS_OF_TEN[power.unsigned_abs().min(22) as usize];
+    let value = select(power <= 0, mantissa / scale, mantissa * scale);
+    let is_short = (whole > 0) & ((left == 0) | has_exponent) & (power.unsigned_abs() <= 22);
+    select(is_short, f64::from_bits(value.to_bits() | sign << 63), f64::NAN)
 }
 
 /// What a table cell is to inference.

@@ -43,7 +43,12 @@ impl Engine<'_> {
         let cells = width(aggregate) * aggregate.calls.len().max(1);
         let most_groups = (MOST_CELLS / cells).max((self.resources.work / 96 / cells).clamp(1, WIDE_ROWS));
         self.merge(&sorted, Some(most_groups), true, next, |open: &mut Option<(Fold, Room)>, batch, worker| {
-            let (mut rows, mut states) = (batch.payloads.clone(), Vec::new());
+            let (mut rows, mut starts, mut states) = (batch.payloads.clone(), batch.starts.clone(), Vec::new());
+            if aggregate.calls.is_empty() && aggregate.grouping.spellings.is_empty() {
+                // Only each group's first row is of any use.
+                rows = starts[..batch.groups()].iter().map(|&start| rows[start as usize]).collect();
+                starts = (0..=rows.len() as u32).collect();
+            }
             for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
                 let mut at = row.start as usize;
                 let length = take_varint(batch.bytes, &mut at) as usize;
@@ -54,16 +59,16 @@ impl Engine<'_> {
             let frame = keyed.layout.unpack(batch.bytes, rows);
             let (mut fold, mut room) = open.take().unwrap_or_else(|| {
                 let fold = if batch.ends {
-                    Fold::new(aggregate, &frame, &batch.starts)
+                    Fold::new(aggregate, &frame, &starts)
                 } else {
                     // A group that goes on must not hold the window's buffer.
                     Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, first), &[0, 1])
                 };
                 (fold, Room::default())
             });
-            let positions: Vec<u64> =
-                batch.tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
-            fold.add(&frame, &batch.starts, &positions, batch.bytes, &states)?;
+            let tails = if aggregate.calls.is_empty() { &[] } else { &batch.tails[..] };
+            let positions: Vec<u64> = tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
+            fold.add(&frame, &starts, &positions, batch.bytes, &states)?;
             if !batch.ends {
                 let most = self.resources.work / 4 / fold.accumulators.len().max(1);
                 fold.accumulators

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::data::bytes::{first_bytes, word};
+use crate::data::bytes::{first_bytes, two_words};
 use crate::data::{Column, MISSING_INT, Texts, number};
 use crate::lang::ast::BinaryOperator;
 
@@ -98,11 +98,14 @@ impl Test {
         }
         // Two words decide, with no branch on the data.
         let masks = [first_bytes(length), first_bytes(length.saturating_sub(8))];
-        let words = [word(wanted, 0), word(wanted, 8)];
-        let flag = |range: &crate::data::Range| {
-            let differs = |half: usize| (word(bytes, range.start as usize + 8 * half) ^ words[half]) & masks[half];
-            self.holds_for_equal((range.length() == length) & (differs(0) | differs(1) == 0))
-        };
-        texts.ranges.iter().map(flag).collect()
+        let words = two_words(wanted, 0);
+        let mut flags = vec![0; texts.len()];
+        for (flag, range) in flags.iter_mut().zip(texts.ranges.iter()) {
+            let [first, second] = two_words(bytes, range.start as usize);
+            let differences = (first ^ words[0]) & masks[0] | (second ^ words[1]) & masks[1];
+            let own_length = u64::from(range.end).wrapping_sub(range.start.into());
+            *flag = self.holds_for_equal(differences | (own_length ^ length as u64) == 0);
+        }
+        flags
     }
 }

@@ -49,12 +49,17 @@ fn unreadable<T>(text: Option<&[u8]>, row: usize, missing: T, faults: Faults, la
 
 /// With `notes`, a value that a float cannot hold is noted.
 pub(crate) fn read_floats(texts: &Texts, label: &str, faults: Faults, notes: Option<&Notes>) -> Result<Vec<f64>> {
-    let (bytes, ranges) = (texts.bytes.as_slice(), texts.ranges.as_slice());
-    let values = try_each(ranges.len(), |row| match number::float_at(bytes, ranges[row]) {
-        Some(value) => Ok(value),
-        None => unreadable(texts.get(row), row, f64::NAN, faults, label, "no number")
-            .map_err(|error| error.with_signal(Signal::NoNumber)),
-    })?;
+    let mut values = number::short_floats(texts);
+    if values.iter().fold(true, |are_plain, value| are_plain & !value.is_nan()) {
+        return Ok(values);
+    }
+    for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_nan()) {
+        *value = match texts.get(row).and_then(number::parse_float) {
+            Some(value) => value,
+            None => unreadable(texts.get(row), row, f64::NAN, faults, label, "no number")
+                .map_err(|error| error.with_signal(Signal::NoNumber))?,
+        };
+    }
     let is_lost = |(value, text): (&f64, Option<&[u8]>)| {
         let exact =
             text.filter(|text| text.len() > 4 && (*value == 0.0 || value.is_infinite())).and_then(Decimal::parse);
@@ -84,18 +89,4 @@ pub(crate) fn read_bools(texts: &Texts, label: &str, faults: Faults) -> Result<V
         Some(value) => Ok(value.into()),
         None => unreadable(texts.get(row), row, MISSING_BOOL, faults, label, "neither true nor false"),
     })
-}
-
-/// The parts of each row end to end, or missing if any is.
-pub(crate) fn concatenate(parts: &[Texts], rows: usize) -> Texts {
-    let mut joined = TextsBuilder::with_capacity(rows, parts.iter().map(Texts::size).sum::<usize>() + 128);
-    for row in 0..rows {
-        let mut is_missing = false;
-        for part in parts {
-            is_missing |= part.ranges[row].is_missing();
-            part.ranges[row].append_to(&part.bytes, &mut joined.bytes);
-        }
-        if is_missing { joined.end_missing() } else { joined.end() }
-    }
-    joined.finish()
 }

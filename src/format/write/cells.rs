@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::Encoding;
-use super::blocks::BLOCK;
 use super::json::{NotUtf8, Program};
+use crate::data::blocks::BLOCK;
 use crate::data::native;
 use crate::data::number::{Decimal, write_float};
 use crate::data::{Frame, Kind, Leaf, List, Shape, Slot, Texts, TextsBuilder, quoted_name};

@@ -1,9 +1,9 @@
 //! TSV, CSV and `lines`. Untouched neighbouring cells are copied as one span, and an untouched table all at once.
 
-use super::blocks::append_replacing;
 use super::cells::{Fields, is_plain};
 use super::quoting::Quoting;
 use super::{Encoder, Encoding, ListPiece};
+use crate::data::blocks::append_replacing;
 use crate::data::number::{write_float, write_int};
 use crate::data::{Column, Frame, MISSING_INT, Piece, Range, Shape, Slot, Table, Texts, pieces};
 use crate::error::{Error, Result, shown};

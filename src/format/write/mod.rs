@@ -1,7 +1,6 @@
 //! Batches to bytes: tables, JSON, plain lines and the genomic formats.
 
 mod aligned;
-mod blocks;
 mod cells;
 mod delimited;
 mod genomic;

@@ -1,7 +1,7 @@
 //! When and how a table cell is quoted.
 
-use super::blocks::{Block, each, holds};
 use crate::data::Range;
+use crate::data::blocks::{Block, each, holds};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Quoting {

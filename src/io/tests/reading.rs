@@ -49,6 +49,22 @@ fn files_and_pipes_give_the_same_content() {
 }
 
 #[test]
+fn bzip2_blocks_of_every_kind_are_decoded() {
+    let mut random = fastrand::Rng::with_seed(5);
+    for case in 0..60 {
+        let (alphabet, longest_run) = ([1, 2, 15, 16, 17, 256][case % 6], [1, 6, 300][case / 6 % 3]);
+        let (period, size) =
+            (1 << random.u32(..19), if case < 3 { 2_000_000 } else { random.usize(..1 << (case % 19)) });
+        let runs =
+            std::iter::repeat_with(|| std::iter::repeat_n(random.u32(..alphabet) as u8, random.usize(1..=longest_run)));
+        let content: Vec<u8> = runs.flatten().take(period).collect::<Vec<_>>().into_iter().cycle().take(size).collect();
+        let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::best());
+        encoder.write_all(&content).unwrap();
+        assert!(unpack(&encoder.finish().unwrap()).unwrap() == content, "case {case}");
+    }
+}
+
+#[test]
 fn every_member_is_read() {
     let (first, second) = (table(150_000), table(10));
     for ((one, empty), two) in archives(&first).into_iter().zip(archives(b"")).zip(archives(&second)) {

@@ -9,10 +9,10 @@ use super::builder::Builder;
 use super::coerce::Term;
 use super::paths;
 use super::scope::Scope;
+use crate::data::joining::concatenate;
 use crate::data::number::{self, Numeric};
 use crate::data::{CellStyle, Form, Frame, Kind, Leaf, Origin, Range, Repr, Shape, Texts};
 use crate::error::{Error, Result};
-use crate::expr::convert::concatenate;
 use crate::lang::ast::{Expr, ExprKind, FieldRef, Name, Selection};
 
 /// With every `fn` written out, a script holds no more expressions than this, and none deeper than that.

@@ -1,4 +1,6 @@
 //! A chunk of JSON as tokens that are ranges of it, for inference and decoding to share.
+//!
+//! The usual tokens are recognised a block at a time. Anything else, and every mistake, is left to `jiter`.
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use memchr::{memchr, memrchr};
@@ -6,6 +8,7 @@ use memchr::{memchr, memrchr};
 use super::super::chunk::Chunk;
 use super::framing::JsonFile;
 use crate::data::Range;
+use crate::data::blocks::{BLOCK, block_at, each, glance};
 use crate::data::number::{Numeric, classify_at};
 use crate::error::{Error, Result, shown};
 
@@ -25,7 +28,7 @@ pub(super) enum Scalar {
 pub(super) struct Tokens<'a> {
     pub chunk: &'a Chunk,
     pub bytes: &'a [u8],
-    jiter: Jiter<'a>,
+    at: usize,
     /// Spellings that are missing.
     missing: &'a [Vec<u8>],
     has_backslash: bool,
@@ -45,7 +48,7 @@ impl<'a> Tokens<'a> {
         Ok(Tokens {
             chunk,
             bytes,
-            jiter: Jiter::new(bytes).with_allow_inf_nan(),
+            at: 0,
             missing,
             has_backslash: memchr(b'\\', bytes).is_some(),
             tape: Vec::new(),
@@ -56,13 +59,82 @@ impl<'a> Tokens<'a> {
 
     #[inline(always)]
     pub fn at(&self) -> usize {
-        self.jiter.current_index()
+        self.at
+    }
+
+    /// Lets `jiter` read on from here.
+    #[inline(never)]
+    fn parse<T>(&mut self, read: impl FnOnce(&mut Jiter<'a>) -> Result<T, JiterError>) -> Result<T> {
+        let mut jiter = Jiter::new(&self.bytes[self.at..]).with_allow_inf_nan();
+        let value =
+            read(&mut jiter).map_err(|error| malformed(self.chunk, &error.error_type, self.at + error.index))?;
+        self.at += jiter.current_index();
+        Ok(value)
+    }
+
+    /// The first byte from `at` that is no white space, and its place.
+    #[inline(always)]
+    fn visible(&self, mut at: usize) -> Option<(u8, usize)> {
+        loop {
+            match *self.bytes.get(at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => at += 1,
+                byte => return Some((byte, at)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn peek_from(&mut self, at: usize) -> Option<Peek> {
+        let (byte, at) = self.visible(at)?;
+        self.at = at;
+        Some(Peek::new(byte))
+    }
+
+    /// The closing quote of a string that has no escape.
+    #[inline(always)]
+    fn plain_end(&self, start: usize) -> Option<usize> {
+        let mut at = start;
+        loop {
+            // The zeros past the end stop it too.
+            let block = block_at(self.bytes, at);
+            let stops = (block & each(0xe0)).simd_eq(each(0)) | block.simd_eq(each(b'"')) | block.simd_eq(each(b'\\'));
+            let length = stops.to_bitmask().trailing_zeros() as usize;
+            at += length;
+            if length < BLOCK {
+                return (self.bytes.get(at) == Some(&b'"')).then_some(at);
+            }
+        }
+    }
+
+    /// Takes `opening`, a plain key and its colon.
+    #[inline(always)]
+    fn plain_key(&mut self, opening: u8) -> Option<Range> {
+        let (_, at) = self.visible(self.at).filter(|&(byte, _)| byte == opening)?;
+        let (_, quote) = self.visible(at + 1).filter(|&(byte, _)| byte == b'"')?;
+        let end = self.plain_end(quote + 1)?;
+        self.at = self.visible(end + 1).filter(|&(byte, _)| byte == b':')?.1 + 1;
+        Some(Range::new(quote + 1, end))
+    }
+
+    #[inline(always)]
+    fn plain_scalar(&mut self, peek: Peek) -> Option<Scalar> {
+        if peek == Peek::String {
+            self.at = self.plain_end(self.at + 1)? + 1;
+            return Some(Scalar::Text);
+        }
+        let block = block_at(self.bytes, self.at);
+        let stops = block.simd_lt(each(b'+')) | block.simd_eq(each(b',')) | (block | each(0x20)).simd_eq(each(b'}'));
+        let end = self.at + stops.to_bitmask().trailing_zeros() as usize;
+        glance(self.bytes, Range::new(self.at, end)).is_number.then(|| {
+            self.at = end;
+            Scalar::Number
+        })
     }
 
     /// The first byte of the next record.
     #[inline]
     pub fn next_record(&mut self) -> Result<Option<Peek>> {
-        while let Ok(peek) = self.jiter.peek() {
+        while let Some(peek) = self.peek_from(self.at) {
             let element = if self.is_in_array {
                 self.next_item()?
             } else if self.is_array_file && peek == Peek::Array {
@@ -80,44 +152,68 @@ impl<'a> Tokens<'a> {
 
     #[inline(always)]
     pub fn peek(&mut self) -> Result<Peek> {
-        self.jiter.peek().map_err(|error| malformed(self.chunk, &error))
+        self.peek_from(self.at).map_or_else(|| self.parse(Jiter::peek), Ok)
     }
 
     #[inline(always)]
     pub fn first_item(&mut self) -> Result<Option<Peek>> {
-        self.jiter.known_array().map_err(|error| malformed(self.chunk, &error))
+        match self.visible(self.at + 1) {
+            Some((byte, at)) if byte != b']' => Ok(self.peek_from(at)),
+            _ => self.parse(Jiter::known_array),
+        }
     }
 
     #[inline(always)]
     pub fn next_item(&mut self) -> Result<Option<Peek>> {
-        self.jiter.array_step().map_err(|error| malformed(self.chunk, &error))
+        match self.bytes.get(self.at) {
+            Some(b']') => {
+                self.at += 1;
+                Ok(None)
+            }
+            Some(b',') if self.visible(self.at + 1).is_some_and(|(byte, _)| byte != b']') => {
+                Ok(self.peek_from(self.at + 1))
+            }
+            _ => self.parse(Jiter::array_step),
+        }
     }
 
     /// A key may hold escapes.
     #[inline(always)]
     pub fn first_key(&mut self) -> Result<Option<Range>> {
-        let key = self.jiter.next_object_bytes().map_err(|error| malformed(self.chunk, &error))?;
-        Ok(key.map(|key| range_in(self.bytes, key)))
+        let bytes = self.bytes;
+        match self.plain_key(b'{') {
+            None => self.parse(|jiter| Ok(jiter.next_object_bytes()?.map(|key| range_in(bytes, key)))),
+            key => Ok(key),
+        }
     }
 
     #[inline(always)]
     pub fn next_key(&mut self) -> Result<Option<Range>> {
-        let key = self.jiter.next_key_bytes().map_err(|error| malformed(self.chunk, &error))?;
-        Ok(key.map(|key| range_in(self.bytes, key)))
+        let bytes = self.bytes;
+        if bytes.get(self.at) == Some(&b'}') {
+            self.at += 1;
+            return Ok(None);
+        }
+        match self.plain_key(b',') {
+            None => self.parse(|jiter| Ok(jiter.next_key_bytes()?.map(|key| range_in(bytes, key)))),
+            key => Ok(key),
+        }
     }
 
     /// Any value but an object or an array.
     #[inline(always)]
     pub fn scalar(&mut self, peek: Peek) -> Result<(Scalar, Range)> {
         let start = self.at();
-        let scalar = match peek {
-            Peek::String => self.jiter.known_bytes().map(|_| Scalar::Text),
-            Peek::Null => self.jiter.known_null().map(|()| Scalar::Null),
-            Peek::True | Peek::False => self.jiter.known_bool(peek).map(|_| Scalar::Bool),
-            Peek::NaN => self.jiter.known_number_bytes(peek).map(|_| Scalar::NotANumber),
-            _ => self.jiter.known_number_bytes(peek).map(|_| Scalar::Number),
+        let scalar = match self.plain_scalar(peek) {
+            Some(scalar) => scalar,
+            None => self.parse(|jiter| match peek {
+                Peek::String => jiter.known_bytes().map(|_| Scalar::Text),
+                Peek::Null => jiter.known_null().map(|()| Scalar::Null),
+                Peek::True | Peek::False => jiter.known_bool(peek).map(|_| Scalar::Bool),
+                Peek::NaN => jiter.known_number_bytes(peek).map(|_| Scalar::NotANumber),
+                _ => jiter.known_number_bytes(peek).map(|_| Scalar::Number),
+            })?,
         };
-        let scalar = scalar.map_err(|error| malformed(self.chunk, &error))?;
         let quote = usize::from(scalar == Scalar::Text);
         let range = Range::new(start + quote, self.at() - quote);
         let is_missing = !self.missing.is_empty() && self.is_missing(range);
@@ -137,7 +233,7 @@ impl<'a> Tokens<'a> {
     /// Passes over any value.
     pub fn skip(&mut self, peek: Peek) -> Result<Range> {
         let start = self.at();
-        self.jiter.known_skip(peek).map_err(|error| malformed(self.chunk, &error))?;
+        self.parse(|jiter| jiter.known_skip(peek))?;
         Ok(Range::new(start, self.at()))
     }
 
@@ -182,15 +278,15 @@ fn too_deep(chunk: &Chunk, at: usize) -> Error {
 }
 
 #[cold]
-fn malformed(chunk: &Chunk, error: &JiterError) -> Error {
+fn malformed(chunk: &Chunk, problem: &JiterErrorType, at: usize) -> Error {
     const CONTEXT: usize = 30;
-    let problem = match &error.error_type {
-        JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => return too_deep(chunk, error.index),
+    let problem = match problem {
+        JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => return too_deep(chunk, at),
         JiterErrorType::JsonError(problem) => problem.to_string().replace("EOF", "it ends"),
         JiterErrorType::WrongType { .. } => "expected a value".to_owned(),
     };
     let bytes = chunk.bytes().trim_ascii_end();
-    let at = error.index.min(bytes.len());
+    let at = at.min(bytes.len());
     let start = memrchr(b'\n', &bytes[..at]).map_or(0, |feed| feed + 1).max(at.saturating_sub(CONTEXT));
     let end = memchr(b'\n', &bytes[at..]).map_or(bytes.len(), |length| at + length).min(at + CONTEXT);
     let near = if start < end { format!(", near {}", shown(bytes[start..end].trim_ascii())) } else { String::new() };

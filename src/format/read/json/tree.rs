@@ -59,10 +59,25 @@ impl Keys {
     /// Keys mostly come in one order, so the `expected` one is tried before any hashing.
     #[inline(always)]
     pub fn find(&self, key: &[u8], expected: usize) -> Option<usize> {
-        if self.names.get(expected).is_some_and(|name| **name == *key) {
+        if self.names.get(expected).is_some_and(|name| is_same(name, key)) {
             return Some(expected);
         }
         self.numbers.get(key).copied()
+    }
+}
+
+/// Keys are short, and a call to compare them takes longer than a look at both ends.
+#[inline(always)]
+fn is_same(left: &[u8], right: &[u8]) -> bool {
+    fn ends<const N: usize>(key: &[u8]) -> [Option<&[u8; N]>; 2] {
+        [key.first_chunk(), key.last_chunk()]
+    }
+    match left.len() {
+        length if length != right.len() => false,
+        2..4 => ends::<2>(left) == ends(right),
+        4..8 => ends::<4>(left) == ends(right),
+        8..=16 => ends::<8>(left) == ends(right),
+        _ => left == right,
     }
 }
 

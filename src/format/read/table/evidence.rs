@@ -6,7 +6,9 @@ use memchr::memmem;
 
 use super::super::Settings;
 use super::super::schema::spells;
+use crate::data::blocks::{Glance, glance};
 use crate::data::number::{Numeric, classify_at, float_at, int_at, is_marker, parse_bool, parse_float};
+use crate::data::simd::widest;
 use crate::data::time::{Moment, parse_date};
 use crate::data::{Kind, Range};
 
@@ -144,6 +146,13 @@ impl Spelling {
     /// Adds `cells` to what is `known`.
     #[inline]
     pub fn observe(&self, known: Evidence, bytes: &[u8], cells: impl Iterator<Item = Range>) -> Evidence {
+        let is_usual = self.floats == POINT_FLOAT && self.missing.is_empty() && self.bools.is_empty();
+        if is_usual && !self.infers_lists && known.allows_number() {
+            return Evidence(widest(
+                #[inline(always)]
+                || self.observe_numbers(known.0, bytes, cells),
+            ));
+        }
         if !self.infers_lists {
             return Evidence(cells.fold(known.0, |known, range| known | self.judge(known, bytes, range)));
         }
@@ -154,6 +163,22 @@ impl Spelling {
             let list = |item: Range| if item == range { 0 } else { LIST };
             self.items(bytes, range).fold(known, |known, item| known | list(item) | self.judge(known, bytes, item))
         }))
+    }
+
+    /// [`Spelling::judge`] of each cell, with no branch for the numbers, dots and empty cells that mix at random.
+    #[inline(always)]
+    fn observe_numbers(&self, mut known: u16, bytes: &[u8], cells: impl Iterator<Item = Range>) -> u16 {
+        for range in cells {
+            let Glance { is_number, is_whole, is_dot } = glance(bytes, range);
+            let is_number = is_number & (!is_whole | (range.length() <= 18));
+            let of_number = ALL_KINDS & !POINT_FLOAT & !(u16::from(is_whole) * INT);
+            let seen = (u16::from(is_number) * of_number) | (u16::from(is_dot) * MARKER);
+            known |= match std::hint::black_box(seen | (u16::from(range.length() == 0) * EMPTY)) {
+                0 => self.judge(known, bytes, range),
+                seen => seen,
+            };
+        }
+        known
     }
 
     #[inline(always)]

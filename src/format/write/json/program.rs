@@ -9,10 +9,10 @@ use std::sync::Arc;
 use super::cursor::{put, room};
 use super::spelling::write_escaped;
 use super::tokens::{NotUtf8, Tokens, checked_size, is_string};
+use crate::data::blocks::BLOCK;
 use crate::data::{Column, Frame, Leaf, Range, Shape, Slot, Texts};
 use crate::error::{Error, Result};
 use crate::format::write::ListPiece;
-use crate::format::write::blocks::BLOCK;
 
 pub(in crate::format::write) struct Program {
     instructions: Vec<Instruction>,

@@ -1,10 +1,8 @@
 //! JSON's spelling of strings and numbers: quick looks that pass most values, and rewrites for the rest.
 
-use std::hint::select_unpredictable;
-
 use crate::data::Range;
+use crate::data::blocks::{BLOCK, Block, block_at, each, glance, holds};
 use crate::data::number::{self, Decimal};
-use crate::format::write::blocks::{BLOCK, Block, block_at, each, holds};
 
 /// JSON has no infinity, but readers take this for it.
 const INFINITY: &[u8] = b"1e999";
@@ -72,30 +70,7 @@ pub(super) fn write_compact(json: &[u8], out: &mut Vec<u8>) {
 /// Whether the value is missing, or is a JSON number shorter than a block.
 #[inline(always)]
 pub(super) fn is_legal_number(bytes: &[u8], range: Range) -> bool {
-    let length = range.length();
-    if length >= BLOCK {
-        return false;
-    }
-    let block = block_at(bytes, range.start as usize);
-    let within = (1 << length) - 1;
-    let bits = |lanes: Block| u64::from(lanes.to_bitmask()) & within;
-    let places = |byte| bits(block.simd_eq(each(byte)));
-    let digits = bits(block.simd_gt(each(b'0' - 1)) & block.simd_lt(each(b'9' + 1)));
-    // The place that has been reached is a single bit. Adding the digits' bits carries it past a run of them.
-    let past_digits = |place: u64| (place + digits) & !digits;
-    let first = 1 + (places(b'-') & 1);
-    let leading_zero = first & places(b'0') & (digits >> 1);
-    let point = past_digits(first) & places(b'.');
-    let mut needed_digits = first | point << 1;
-    let mut place = past_digits(past_digits(first) + point);
-    if place & within != 0 {
-        let exponent = (place & (places(b'e') | places(b'E'))) << 1;
-        let power = exponent + (exponent & (places(b'+') | places(b'-')));
-        needed_digits |= power;
-        place = past_digits(power);
-    }
-    let faults = leading_zero | (needed_digits & !digits) | (place ^ (within + 1));
-    select_unpredictable(range.is_missing(), 0, faults) == 0
+    range.is_missing() | glance(bytes, range).is_number
 }
 
 /// Appends the legal spelling nearest to `text` that has its exact value. False if it is no number.

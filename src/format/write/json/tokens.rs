@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::spelling::{
     is_legal_number, may_need_compacting, may_need_escapes, write_compact, write_escaped, write_float, write_number,
 };
+use crate::data::blocks::BLOCK;
 use crate::data::native;
 use crate::data::number::parse_bool;
+use crate::data::simd::widest;
 use crate::data::{Bytes, CellStyle, Column, Form, Kind, Leaf, Range, quoted_name};
 use crate::error::{Error, Result, shown};
-use crate::format::write::blocks::BLOCK;
 
 /// What becomes of text that is not UTF-8.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -107,10 +108,19 @@ impl Tokens {
         inspect: impl Fn(&[u8], &mut Vec<u8>) -> Outcome,
     ) -> Result<()> {
         let bytes = self.bytes.as_slice();
-        for (row, range) in self.ranges.iter_mut().enumerate() {
-            if !is_doubtful(bytes, *range) {
-                continue;
-            }
+        let mut doubtful = Vec::new();
+        widest(
+            #[inline(always)]
+            || {
+                for (row, &range) in self.ranges.iter().enumerate() {
+                    if is_doubtful(bytes, range) {
+                        doubtful.push(row);
+                    }
+                }
+            },
+        );
+        for row in doubtful {
+            let range = &mut self.ranges[row];
             let Some(text) = range.of(bytes) else { continue };
             let start = bytes.len() + self.rewritten.len();
             match inspect(text, &mut self.rewritten) {

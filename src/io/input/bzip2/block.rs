@@ -1,6 +1,11 @@
-//! Decodes one bzip2 block, by dressing it as a stream of its own.
+//! Decodes one bzip2 block. The `bzip2` crate takes several times as long, most of it in waiting for memory.
 
+use std::io::Read;
+
+use super::rotations::Rotations;
+use super::runs::Runs;
 use super::segment::{CHECKSUM_BITS, END_MAGIC, MAGIC_BITS, Segment};
+use super::symbols::{Bits, read_column};
 use crate::io::input::reader::Fault;
 use crate::resources::MIB;
 
@@ -28,31 +33,59 @@ pub(super) struct Decoded {
     pub checksum: u32,
 }
 
-/// Gives `None` unless the segment is exactly one block with the right checksum.
-pub(super) fn decode(segment: &Segment) -> Result<Option<Decoded>, Fault> {
-    let Some(checksum) = segment.checksum() else { return Ok(None) };
-    let stream = as_stream(segment, checksum);
-    let mut decoder = bzip2::Decompress::new(false);
-    let (mut parts, mut bytes) = (Vec::new(), Vec::new());
-    loop {
-        bytes.reserve_exact(PART_SIZE);
-        let has_ended = match decoder.decompress_vec(&stream[decoder.total_in() as usize..], &mut bytes) {
-            Ok(bzip2::Status::StreamEnd) => true,
-            Ok(bzip2::Status::MemNeeded) => return Err(Fault::OutOfMemory),
-            Ok(_) if bytes.len() == bytes.capacity() => false,
-            _ => return Ok(None),
+/// Buffers that serve one block after another.
+#[derive(Default)]
+pub(super) struct Decoder {
+    text: Vec<u8>,
+    rotations: Rotations,
+}
+
+impl Decoder {
+    /// Gives `None` unless the segment is exactly one block with the right checksum.
+    pub fn decode(&mut self, segment: &Segment) -> Result<Option<Decoded>, Fault> {
+        let Some(checksum) = segment.checksum() else { return Ok(None) };
+        let mut bits = Bits::new(&segment.bytes, segment.start + MAGIC_BITS + CHECKSUM_BITS);
+        if bits.take_flag() {
+            // A randomised block, which only writers from before 2000 and their ports make.
+            return collect(bzip2::bufread::BzDecoder::new(&as_stream(segment, checksum)[..]), checksum);
+        }
+        let origin = bits.take(24);
+        let Some(length) = read_column(&mut bits, &mut self.text).filter(|_| bits.position == segment.end) else {
+            return Ok(None);
         };
+        let text = &mut self.text[..length];
+        match self.rotations.restore(text, origin) {
+            Some(()) => collect(Runs::new(text), checksum),
+            None => Ok(None),
+        }
+    }
+}
+
+fn collect(mut content: impl Read, checksum: u32) -> Result<Option<Decoded>, Fault> {
+    let (mut parts, mut hasher) = (Vec::new(), crc32fast::Hasher::new());
+    loop {
+        let mut bytes = Vec::with_capacity(PART_SIZE);
+        match content.by_ref().take(PART_SIZE as u64).read_to_end(&mut bytes) {
+            Ok(0) => return Ok((hasher.finalize().reverse_bits() == checksum).then_some(Decoded { parts, checksum })),
+            Ok(_) => hash_mirrored(&mut hasher, &bytes),
+            Err(_) => return Ok(None),
+        }
         if parts.is_empty() {
-            parts.push(Part::Plain(std::mem::take(&mut bytes)));
+            parts.push(Part::Plain(bytes));
         } else {
             let mut squeezed = zstd::bulk::compress(&bytes, 1).map_err(|_| Fault::OutOfMemory)?;
             squeezed.shrink_to_fit();
             parts.push(Part::Squeezed(squeezed));
-            bytes.clear();
         }
-        if has_ended {
-            return Ok((decoder.total_in() == stream.len() as u64).then_some(Decoded { parts, checksum }));
-        }
+    }
+}
+
+/// bzip2's checksum is the mirror image of gzip's.
+fn hash_mirrored(hasher: &mut crc32fast::Hasher, bytes: &[u8]) {
+    let mut mirrored = [0; 4096];
+    for piece in bytes.chunks(mirrored.len()) {
+        mirrored.iter_mut().zip(piece).for_each(|(to, from)| *to = from.reverse_bits());
+        hasher.update(&mirrored[..piece.len()]);
     }
 }
 

@@ -6,20 +6,25 @@
 //! joined to the next. No segment is handed out while content is queued, so each worker accounts for one block.
 
 mod block;
+mod rotations;
+mod runs;
 mod segment;
+mod symbols;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::Mutex;
+
 use super::reader::{Fault, Reader};
 use crate::error::{Error, Result};
 use crate::io::Compression;
 use crate::resources::{MIB, Turns};
-use block::{Decoded, Part};
+use block::{Decoded, Decoder, Part};
 use segment::{CHECKSUM_BITS, Cutter, LONGEST_BLOCK, MAGIC_BITS, Mark, Segment};
 
-/// The decoder's 3.6 MB, a block as stored and as a stream, and its content.
+/// The decoder's 5.4 MB, a block as stored, and its content.
 pub(super) const WORKER_MEMORY: usize = 8 * MIB;
 
 /// Bounds a task in a file of nothing but empty streams.
@@ -37,6 +42,7 @@ pub(super) struct Streams {
 struct Shared {
     name: Arc<str>,
     assembly: Turns<Assembly>,
+    idle: Mutex<Vec<Decoder>>,
     has_queue: AtomicBool,
     /// The last segment has been checked and all content taken.
     is_complete: AtomicBool,
@@ -46,7 +52,8 @@ struct Shared {
 impl Streams {
     pub fn new(name: Arc<str>) -> Self {
         let [has_queue, is_complete, is_abandoned] = [false; 3].map(AtomicBool::new);
-        let shared = Shared { name, assembly: Turns::new(Assembly::default()), has_queue, is_complete, is_abandoned };
+        let assembly = Turns::new(Assembly::default());
+        let shared = Shared { name, assembly, idle: Mutex::default(), has_queue, is_complete, is_abandoned };
         Streams { cutter: Cutter::default(), tickets: 0, shared: Arc::new(shared) }
     }
 
@@ -84,20 +91,22 @@ impl Task {
     pub fn run(mut self, out: &mut Vec<u8>) -> Result<()> {
         let shared = &*self.shared;
         let failure = |fault: Fault, offset| fault.error(&shared.name, Compression::Bzip2, offset);
+        let mut decoder = shared.idle.lock().pop().unwrap_or_default();
         let mut guesses = Vec::new();
         for segment in self.segments.drain(..) {
-            guesses.push((guess(&segment).map_err(|fault| failure(fault, segment.offset))?, segment));
+            guesses.push((guess(&mut decoder, &segment).map_err(|fault| failure(fault, segment.offset))?, segment));
         }
         let mut assembly = shared.assembly.wait(self.ticket.ok_or_else(Error::cancelled)?)?;
         guesses
             .into_iter()
-            .try_for_each(|(decoded, segment)| assembly.accept(segment, decoded))
+            .try_for_each(|(decoded, segment)| assembly.accept(segment, decoded, &mut decoder))
             .and_then(|()| assembly.take(self.size, out))
             .map_err(|fault| failure(fault, assembly.offset))?;
         let has_queue = !assembly.queue.is_empty() || assembly.taken < assembly.current.len();
         shared.has_queue.store(has_queue, SeqCst);
         shared.is_complete.store(assembly.has_ended && !has_queue, SeqCst);
         shared.assembly.pass(assembly);
+        shared.idle.lock().push(decoder);
         self.ticket = None;
         Ok(())
     }
@@ -112,8 +121,8 @@ impl Drop for Task {
     }
 }
 
-fn guess(segment: &Segment) -> Result<Option<Decoded>, Fault> {
-    if segment.mark == Mark::Block { block::decode(segment) } else { Ok(None) }
+fn guess(decoder: &mut Decoder, segment: &Segment) -> Result<Option<Decoded>, Fault> {
+    if segment.mark == Mark::Block { decoder.decode(segment) } else { Ok(None) }
 }
 
 /// The segments put back in order.
@@ -134,11 +143,16 @@ struct Assembly {
 }
 
 impl Assembly {
-    fn accept(&mut self, mut segment: Segment, mut decoded: Option<Decoded>) -> Result<(), Fault> {
+    fn accept(
+        &mut self,
+        mut segment: Segment,
+        mut decoded: Option<Decoded>,
+        decoder: &mut Decoder,
+    ) -> Result<(), Fault> {
         if let Some(mut unfinished) = self.unfinished.take() {
             unfinished.absorb(&segment);
             segment = unfinished;
-            decoded = guess(&segment)?;
+            decoded = guess(decoder, &segment)?;
         }
         self.offset = segment.offset;
         let is_whole = match (segment.mark, decoded) {

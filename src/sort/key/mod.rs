@@ -9,15 +9,21 @@
 //! | float | 0x80, then its bits, arranged to rise with the value |
 //! | spelled number | a byte for the sign and the exponent, then the digits in pairs; exact at any size |
 //! | text | if it spells a number, that and a tie-break; else 0xF0, the bytes with 0 and 1 escaped, and 0 |
+//! | text in any order | its length, then the bytes |
 //! | list | 0x02 before each item, then 0x01 |
+
+mod columns;
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use crate::data::bytes::{append, first_bytes, put_varint, word};
+use wide::u8x16;
+
+pub(crate) use self::columns::encode;
+use crate::data::bytes::put_varint;
 use crate::data::number::{self, Decimal};
 use crate::data::time::{Moment, parse_time};
-use crate::data::{Form, Frame, Kind, List, MISSING_BOOL, MISSING_INT, Range, Shape, Slot, Texts, TextsBuilder};
+use crate::data::{Form, Frame, Kind, List, MISSING_BOOL, MISSING_INT, Range, Shape, Slot, Texts};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Collation {
@@ -40,26 +46,22 @@ pub(crate) struct Order {
 
 impl Order {
     pub const ANY: Order = Order { collation: Collation::Unordered, is_descending: false, is_missing_first: false };
+
+    fn missing(self) -> u8 {
+        if self.is_missing_first { 0 } else { 0xFF }
+    }
 }
 
 const ZERO: u8 = 0x70;
 const TEXT: u8 = 0xF0;
+/// An unordered text that is shorter than this starts with one more than its length.
+const COUNTED: usize = TEXT as usize - 1;
 /// Decimal exponents within this of 0 are told by a number's first byte alone.
 const NEAR: i64 = 48;
 
-/// The key of each row. The shapes hold no table cells that need cleaning.
-/// If `needs_all`, a row's key is missing when any of its parts is.
-pub(crate) fn encode(parts: &[(Shape, Order)], frame: &Frame, needs_all: bool) -> Texts {
-    let encoders: Vec<Encoder> = parts.iter().map(|(shape, order)| Encoder::new(shape, *order, frame)).collect();
-    let mut keys = TextsBuilder::with_capacity(frame.len(), frame.len() * 12 * parts.len() + 128);
-    for row in 0..frame.len() {
-        let mut has_all = true;
-        for encoder in &encoders {
-            has_all &= encoder.write(row, &mut keys.bytes);
-        }
-        if has_all || !needs_all { keys.end() } else { keys.end_missing() }
-    }
-    keys.finish()
+#[inline(always)]
+fn may_be_number(text: &[u8]) -> bool {
+    matches!(text, [b'+'..=b'9', ..] | [b'I' | b'i', b'n', b'f', ..])
 }
 
 struct Encoder {
@@ -151,7 +153,7 @@ impl Encoder {
     }
 
     fn write_missing(&self, out: &mut Vec<u8>) -> bool {
-        out.push(if self.order.is_missing_first { 0 } else { 0xFF });
+        out.push(self.order.missing());
         false
     }
 
@@ -204,13 +206,19 @@ fn write_fixed<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) -> bool {
     true
 }
 
+/// The key, first byte lowest, and its length.
+#[inline(always)]
+fn int_key(value: i64) -> (u128, usize) {
+    let length = (71 - (value ^ (value >> 63)).leading_zeros() as usize) / 8;
+    let first = if value < 0 { 0x7F - length as u8 } else { 0x80 + length as u8 };
+    (u128::from((value as u64).unbounded_shl(64 - 8 * length as u32).swap_bytes()) << 8 | u128::from(first), 1 + length)
+}
+
 #[inline(always)]
 pub(crate) fn write_int(value: i64, out: &mut Vec<u8>) -> bool {
-    let length = (71 - (value ^ (value >> 63)).leading_zeros() as usize) / 8;
-    let mut key = [if value < 0 { 0x7F - length as u8 } else { 0x80 + length as u8 }; 9];
-    key[1..].copy_from_slice(&value.unbounded_shl(64 - 8 * length as u32).to_be_bytes());
-    let end = out.len() + 1 + length;
-    out.extend_from_slice(&key);
+    let (key, length) = int_key(value);
+    let end = out.len() + length;
+    out.extend_from_slice(&key.to_le_bytes());
     out.truncate(end);
     true
 }
@@ -221,11 +229,13 @@ fn write_spelled(bytes: &[u8], range: Range, spelling: Spelling, out: &mut Vec<u
     let text = &bytes[range.start as usize..range.end as usize];
     match spelling {
         Spelling::Text(Collation::Unordered) => {
-            out.push(TEXT);
-            put_varint(out, text.len() as u64);
+            out.push(text.len().min(COUNTED) as u8 + 1);
+            if text.len() >= COUNTED {
+                put_varint(out, text.len() as u64);
+            }
             range.append_to(bytes, out);
         }
-        Spelling::Text(Collation::Standard) if matches!(text.first(), Some(b'+'..=b'9' | b'I' | b'i')) => {
+        Spelling::Text(Collation::Standard) if may_be_number(text) => {
             write_maybe_number(bytes, range, out);
         }
         Spelling::Text(Collation::Standard | Collation::Bytes) => write_text(bytes, range, out),
@@ -247,19 +257,24 @@ fn write_spelled(bytes: &[u8], range: Range, spelling: Spelling, out: &mut Vec<u
 }
 
 #[inline(always)]
-fn write_text(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
-    const EACH: u64 = 0x0101_0101_0101_0101;
+fn needs_escapes(bytes: &[u8], range: Range) -> bool {
     let (start, length) = (range.start as usize, range.length());
-    // Flags the lowest byte that is 0 or 1, and perhaps some after it.
-    let low = |at: usize| {
-        let word = word(bytes, start + at);
-        word.wrapping_sub(2 * EACH) & !word & (0x80 * EACH) & first_bytes(length.saturating_sub(at))
-    };
+    match bytes.get(start..).and_then(<[u8]>::first_chunk) {
+        Some(&block) if length <= 16 => {
+            let low = (u8x16::new(block) & u8x16::splat(0xFE)).simd_eq(u8x16::splat(0));
+            (low.to_bitmask().trailing_zeros() as usize) < length
+        }
+        _ => range.of(bytes).is_some_and(|text| memchr::memchr2(0, 1, text).is_some()),
+    }
+}
+
+#[inline(always)]
+fn write_text(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
     out.push(TEXT);
-    if low(0) | low(8) == 0 && (16..length).step_by(8).all(|at| low(at) == 0) {
-        append(out, bytes, start, start + length);
+    if needs_escapes(bytes, range) {
+        range.of(bytes).unwrap_or_default().iter().for_each(|&byte| write_escaped(byte, out));
     } else {
-        bytes[start..start + length].iter().for_each(|&byte| write_escaped(byte, out));
+        range.append_to(bytes, out);
     }
     out.push(0);
 }
@@ -343,6 +358,20 @@ mod tests {
         let frame =
             Frame::new(values.len()).with(slot, values.iter().map(|value| Some(value.as_bytes())).collect::<Texts>());
         encode(&[(Leaf { form: Form::Spelled, ..Leaf::computed(slot, kind) }.into(), order)], &frame, false)
+    }
+
+    #[test]
+    fn a_key_does_not_depend_on_the_rest_of_its_batch() {
+        let long = "x".repeat(300);
+        let odd = ["\u{1}", "7", "-9223372036854775808", &long];
+        for (kind, usual) in [(Kind::Text, ["", "gene", &long[..238]]), (Kind::Int, ["0", "-300", "123456789012"])] {
+            for order in [Order::ANY, Order::default(), Order { is_descending: true, ..Order::default() }] {
+                let usual = usual.map(String::from);
+                let alone = keys(kind.clone(), order, &usual);
+                let mixed = keys(kind.clone(), order, &[&usual[..], &odd.map(String::from)].concat());
+                assert!(alone.iter().eq(mixed.iter().take(usual.len())), "{kind} in {order:?}");
+            }
+        }
     }
 
     #[test]
