@@ -51,7 +51,10 @@ mod plan;
 mod resources;
 mod sort;
 
-pub use api::{Join, JoinMethod, JoinReport, Options, PassReport, Pipeline, Report, RowCount, Rows, Schema, Script};
+pub use api::{
+    AssertionReport, Join, JoinMethod, JoinReport, Options, PassReport, Pipeline, Report, RowCount, Rows, Schema,
+    Script,
+};
 pub use error::{Error, ErrorKind, Result, Span};
 pub use format::{Format, ReadOptions, WriteOptions};
 pub use io::clean_up_on_signals;

@@ -32,7 +32,7 @@ fn every_example_gives_its_expected_output() {
         for options in ["", "--force-spill 4K"] {
             let outcome = scratch.shell(&format!("{command} {options}"));
             assert_eq!(outcome.text(), expected, "{command} {options}");
-            assert_eq!(outcome.stderr, "", "{command} {options}");
+            assert_eq!(outcome.stderr.lines().find(|line| !line.contains(" is `on ")), None, "{command} {options}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The public interface. The command line uses nothing else.
 
 mod closures;
+mod entities;
 mod narrow;
 mod options;
 mod pipeline;
@@ -14,7 +15,7 @@ mod wide;
 
 pub use options::Options;
 pub use pipeline::Pipeline;
-pub use report::{JoinMethod, JoinReport, PassReport, Report, RowCount};
+pub use report::{AssertionReport, JoinMethod, JoinReport, PassReport, Report, RowCount};
 pub use rows::Rows;
 pub use schema::Schema;
 pub use script::Script;

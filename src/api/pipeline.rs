@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tempfile::SpooledData;
 
 use super::records::Json;
-use super::text::{Part, Stage, Written, code, expr, file, literal, quoted, word};
+use super::text::{Part, Stage, Written, code, expr, file, literal, name, names, quoted, word};
 use super::{Options, Report, Rows, Schema, Script};
 use crate::error::{Error, Result};
 use crate::format::{Format, ReadOptions, WriteOptions};
@@ -33,12 +33,14 @@ pub struct Pipeline {
     /// The first is the source.
     pub(super) stages: Vec<Stage>,
     pub(super) parameters: BTreeMap<String, String>,
+    /// Statements that define tags and functions, in order.
+    pub(super) definitions: Vec<Stage>,
 }
 
 /// # Sources, values and outputs
 impl Pipeline {
     pub(super) fn starting(source: impl Into<Stage>) -> Self {
-        Pipeline { stages: vec![source.into()], parameters: BTreeMap::new() }
+        Pipeline { stages: vec![source.into()], parameters: BTreeMap::new(), definitions: Vec::new() }
     }
 
     pub(super) fn then(mut self, step: impl Into<Stage>) -> Self {
@@ -83,6 +85,18 @@ impl Pipeline {
     /// It holds for the whole run, in place of any in [`Options::parameters`].
     pub fn param(mut self, name: &str, value: impl fmt::Display) -> Self {
         self.parameters.insert(name.to_owned(), value.to_string());
+        self
+    }
+
+    /// Lets values tagged `tag` meet those tagged `parent`, in the whole run.
+    pub fn tag_is(mut self, tag: &str, parent: &str) -> Self {
+        self.definitions.push([word("tag"), name(tag), word("is"), name(parent)].into());
+        self
+    }
+
+    /// Defines a function for the whole run: `.function("half", &["x"], "x / 2")`.
+    pub fn function(mut self, called: &str, parameters: &[&str], body: &str) -> Self {
+        self.definitions.push([word("fn"), name(called), word("("), names(parameters), word(") ="), expr(body)].into());
         self
     }
 

@@ -26,6 +26,8 @@ pub struct Report {
     pub outputs: Vec<RowCount>,
     /// The joins, in the order written, except those inside `within`.
     pub joins: Vec<JoinReport>,
+    /// The assertions, in the order written, except those inside `within`. Known with [`Options::stats`](crate::Options::stats).
+    pub assertions: Vec<AssertionReport>,
     /// Every pass that was made, also before starting over.
     pub passes: Vec<PassReport>,
     /// The time that the whole run took.
@@ -77,11 +79,26 @@ pub struct JoinReport {
 /// How a join's two sides met.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum JoinMethod {
     /// The right side fitted in memory, and the left streamed past it.
     Table,
     /// Both sides were sorted by their keys.
     Sort,
+    /// The left was known to be in order, and streamed past the sorted right.
+    Merge,
+}
+
+/// What an assertion saw.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct AssertionReport {
+    /// The step as it was written.
+    pub step: String,
+    /// The rows that it checked.
+    pub rows: u64,
+    /// Those of them that failed, and went to its `else write`.
+    pub diverted: u64,
 }
 
 /// One pass over an input or over sorted rows.
@@ -121,9 +138,9 @@ impl Report {
         subjects.sort_by_key(|(subject, _)| match subject {
             Subject::Input(input) => *input,
             Subject::Output(Target::Result, _) => usize::MAX,
-            Subject::Output(_, span) | Subject::Join { span, .. } => span.start,
+            Subject::Output(_, span) | Subject::Assertion(span) | Subject::Join { span, .. } => span.start,
         });
-        let (mut inputs, mut outputs, mut joins) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut inputs, mut outputs, mut joins, mut assertions) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (subject, counted) in subjects {
             let (rows, right_rows) = (counted.rows.total(), counted.right_rows.total());
             match subject {
@@ -137,9 +154,17 @@ impl Report {
                     };
                     enter(&mut outputs, name, rows, u64::saturating_add);
                 }
+                Subject::Assertion(span) => {
+                    let (step, diverted) = (step_text(script, span, "assert"), counted.matched.total());
+                    assertions.push(AssertionReport { step, rows, diverted });
+                }
                 Subject::Join { step, span, has_flags } => joins.push(JoinReport {
                     step: step_text(script, span, step),
-                    method: if counted.is_sorted.load(Relaxed) { JoinMethod::Sort } else { JoinMethod::Table },
+                    method: match [&counted.is_sorted, &counted.is_zipped].map(|flag| flag.load(Relaxed)) {
+                        [true, _] => JoinMethod::Sort,
+                        [_, true] => JoinMethod::Merge,
+                        _ => JoinMethod::Table,
+                    },
                     left_rows: rows,
                     unmatched_left: rows.saturating_sub(counted.matched.total()),
                     right_rows,
@@ -153,6 +178,7 @@ impl Report {
             inputs,
             outputs,
             joins,
+            assertions,
             passes: passes
                 .map(|pass| PassReport { name: pass.name().to_owned(), seconds: pass.elapsed().as_secs_f64() })
                 .collect(),
@@ -176,13 +202,20 @@ impl Display for Report {
                 .try_for_each(|count| writeln!(out, "{label}: {} ({})", HumanCount(count.rows), count.name))?;
         }
         for join in &self.joins {
-            let method = if join.method == JoinMethod::Table { "a table in memory" } else { "a sort" };
+            let method = match join.method {
+                JoinMethod::Table => "a table in memory",
+                JoinMethod::Sort => "a sort",
+                JoinMethod::Merge => "a merge",
+            };
             let (unmatched, rows) = (HumanCount(join.unmatched_left), HumanCount(join.left_rows));
             write!(out, "unmatched: {unmatched} of {rows} left rows")?;
             if let Some(unmatched) = join.unmatched_right {
                 write!(out, ", {} of {} right rows", HumanCount(unmatched), HumanCount(join.right_rows))?;
             }
             writeln!(out, " (`{}`, by {method})", join.step)?;
+        }
+        for AssertionReport { step, rows, diverted } in &self.assertions {
+            writeln!(out, "failed: {} of {} rows (`{step}`)", HumanCount(*diverted), HumanCount(*rows))?;
         }
         for (pass, number) in self.passes.iter().zip(1..) {
             writeln!(out, "pass {number}: {:.2} s ({})", pass.seconds, pass.name)?;

@@ -143,6 +143,12 @@ impl Written {
 
     /// Adds each new stage to `order`, with those before it, after all that it depends on.
     fn count_uses<'a>(&mut self, pipeline: &'a Pipeline, order: &mut Vec<&'a [Stage]>) {
+        for definition in &pipeline.definitions {
+            if self.uses.insert(address(definition), 1).is_none() {
+                self.parts(definition);
+                self.text.push_str(";\n");
+            }
+        }
         for (name, value) in &pipeline.parameters {
             if self.parameters.insert(name.clone(), value.clone()).is_some_and(|other| other != *value) {
                 self.refuse(Error::meta(format!("the parameter `${name}` has two values")).hint("rename one of them"));
@@ -196,10 +202,7 @@ impl Written {
     /// `steps` is 1 for a step, and 0 for a source.
     fn stage(&mut self, parts: &[Part], steps: usize) {
         let start = self.text.len();
-        for (index, part) in parts.iter().enumerate() {
-            self.text.push_str(if index > 0 { " " } else { "" });
-            self.part(part);
-        }
+        self.parts(parts);
         self.stages.push(Span { start, end: self.text.len() });
         let checked = lang::parse_pipeline(&self.text[start..]).and_then(|parsed| {
             if parsed.steps.len() == steps && parsed.source.is_none() == (steps == 1) {
@@ -209,6 +212,13 @@ impl Written {
             Err(Error::meta("this is not exactly one step").at(whole).hint("call a method for each step"))
         });
         self.check(checked, start);
+    }
+
+    fn parts(&mut self, parts: &[Part]) {
+        for (index, part) in parts.iter().enumerate() {
+            self.text.push_str(if index > 0 { " " } else { "" });
+            self.part(part);
+        }
     }
 
     fn part(&mut self, part: &Part) {

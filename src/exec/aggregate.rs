@@ -8,13 +8,13 @@ use super::checkpoint::Place;
 use super::engine::{Engine, Upstream};
 use super::group::{Room, check_spellings, first_rows};
 use super::sink::{At, Feed, Sink, Traits, at_origin};
-use super::sorting::{after_step, positions};
+use super::sorting::{Outlet, after_step, positions};
 use crate::data::bytes::{put_varint, take_varint};
 use crate::data::{Column, Frame, KeyTable, NO_ROW, Range, Texts, TextsBuilder, owners};
 use crate::error::Result;
 use crate::expr::aggregate::{Accumulator, Update};
 use crate::plan::op::Aggregate;
-use crate::sort::{Sorter, Writer, put_position, take_position};
+use crate::sort::{Batch, Sorter, Writer, put_position, take_position};
 
 /// After this many rows, a table in which nearly every row has made a group is given up without waiting for it to fill.
 const TRIAL_ROWS: usize = 100_000;
@@ -33,6 +33,13 @@ fn width(aggregate: &Aggregate) -> usize {
 
 impl Engine<'_> {
     pub(super) fn aggregate(&self, aggregate: &Aggregate, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+        let cells = width(aggregate) * aggregate.calls.len().max(1);
+        let most_groups = (MOST_CELLS / cells).max((self.resources.work / 96 / cells).clamp(1, WIDE_ROWS));
+        let consume = |open: &mut _, batch: &Batch, outlet: &mut dyn Outlet| self.fold(aggregate, open, batch, outlet);
+        if self.can_stream(&aggregate.grouping, next) {
+            let push = &|writer: &mut Writer, frame: &Frame, at| push_alone(aggregate, writer, frame, at);
+            return self.stream_groups(most_groups, push, &consume, upstream, next);
+        }
         let (keyed, sorter) = (&aggregate.grouping.keyed, Sorter::new(self.resources, None));
         self.fill(Place::Step(keyed), &sorter, upstream, &CombineSink { aggregate, sorter: &sorter })?;
         let sorted = sorter.finish(true)?;
@@ -40,59 +47,83 @@ impl Engine<'_> {
             let nothing = Fold::new(aggregate, &Frame::new(1), &[0, 1]).finish()?;
             return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
         }
-        let cells = width(aggregate) * aggregate.calls.len().max(1);
-        let most_groups = (MOST_CELLS / cells).max((self.resources.work / 96 / cells).clamp(1, WIDE_ROWS));
-        self.merge(&sorted, Some(most_groups), true, next, |open: &mut Option<(Fold, Room)>, batch, worker| {
-            let (mut rows, mut starts, mut states) = (batch.payloads.clone(), batch.starts.clone(), Vec::new());
-            if aggregate.calls.is_empty() && aggregate.grouping.spellings.is_empty() {
-                // Only each group's first row is of any use.
-                rows = starts[..batch.groups()].iter().map(|&start| rows[start as usize]).collect();
-                starts = (0..=rows.len() as u32).collect();
-            }
-            for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
-                let mut at = row.start as usize;
-                let length = take_varint(batch.bytes, &mut at) as usize;
-                states.extend((length > 0).then_some((index, at)));
-                row.start = (at + length) as u32;
-            }
-            let first = rows[0];
-            let frame = keyed.layout.unpack(batch.bytes, rows);
-            let (mut fold, mut room) = open.take().unwrap_or_else(|| {
-                let fold = if batch.ends {
-                    Fold::new(aggregate, &frame, &starts)
-                } else {
-                    // A group that goes on must not hold the window's buffer.
-                    Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, first), &[0, 1])
-                };
-                (fold, Room::default())
-            });
-            let tails = if aggregate.calls.is_empty() { &[] } else { &batch.tails[..] };
-            let positions: Vec<u64> = tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
-            fold.add(&frame, &starts, &positions, batch.bytes, &states)?;
-            if !batch.ends {
-                let most = self.resources.work / 4 / fold.accumulators.len().max(1);
-                fold.accumulators
-                    .iter_mut()
-                    .filter(|state| state.size() > most)
-                    .try_for_each(|state| state.spill(self.resources))?;
-                room.fit(
-                    fold.accumulators.iter().map(|state| state.size()).sum(),
-                    self.resources,
-                    worker,
-                    keyed,
-                    &fold.firsts,
-                )?;
-                *open = Some((fold, room));
-                return Ok(());
-            }
-            fold.firsts = std::mem::take(&mut fold.firsts).without_origins();
-            let firsts = fold.firsts.clone();
-            let pushed = fold.finish().and_then(|frame| worker.push(frame, batch.is_last, None));
-            pushed.map_err(|error| after_step(error, keyed, &firsts))
-        })?;
+        self.merge(&sorted, Some(most_groups), true, next, |open, batch, worker| consume(open, batch, worker))?;
         sorted.close(self.resources);
         Ok(())
     }
+
+    /// `open` is the group that an earlier batch began.
+    fn fold<'p>(
+        &self,
+        aggregate: &'p Aggregate,
+        open: &mut Option<(Fold<'p>, Room)>,
+        batch: &Batch,
+        outlet: &mut dyn Outlet,
+    ) -> Result<()> {
+        let keyed = &aggregate.grouping.keyed;
+        let (mut rows, mut starts, mut states) = (batch.payloads.clone(), batch.starts.clone(), Vec::new());
+        if aggregate.calls.is_empty() && aggregate.grouping.spellings.is_empty() {
+            // Only each group's first row is of any use.
+            rows = starts[..batch.groups()].iter().map(|&start| rows[start as usize]).collect();
+            starts = (0..=rows.len() as u32).collect();
+        }
+        for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
+            let mut at = row.start as usize;
+            let length = take_varint(batch.bytes, &mut at) as usize;
+            states.extend((length > 0).then_some((index, at)));
+            row.start = (at + length) as u32;
+        }
+        let first = rows[0];
+        let frame = keyed.layout.unpack(batch.bytes, rows);
+        let (mut fold, mut room) = open.take().unwrap_or_else(|| {
+            let fold = if batch.ends {
+                Fold::new(aggregate, &frame, &starts)
+            } else {
+                // A group that goes on must not hold the window's buffer.
+                Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, first), &[0, 1])
+            };
+            (fold, Room::default())
+        });
+        let tails = if aggregate.calls.is_empty() { &[] } else { &batch.tails[..] };
+        let positions: Vec<u64> = tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
+        fold.add(&frame, &starts, &positions, batch.bytes, &states)?;
+        if !batch.ends {
+            let most = self.resources.work / 4 / fold.accumulators.len().max(1);
+            fold.accumulators
+                .iter_mut()
+                .filter(|state| state.size() > most)
+                .try_for_each(|state| state.spill(self.resources))?;
+            room.fit(
+                fold.accumulators.iter().map(|state| state.size()).sum(),
+                self.resources,
+                outlet,
+                keyed,
+                &fold.firsts,
+            )?;
+            *open = Some((fold, room));
+            return Ok(());
+        }
+        fold.firsts = std::mem::take(&mut fold.firsts).without_origins();
+        let firsts = fold.firsts.clone();
+        let pushed = fold.finish().and_then(|frame| outlet.push(frame, batch.is_last, None));
+        pushed.map_err(|error| after_step(error, keyed, &firsts))
+    }
+}
+
+/// Pushes each row as a record without states.
+fn push_alone(aggregate: &Aggregate, writer: &mut Writer, frame: &Frame, at: At) -> Result<()> {
+    let (keyed, has_states) = (&aggregate.grouping.keyed, !aggregate.calls.is_empty());
+    let (keys, packer) = (frame.get(keyed.key).texts(), keyed.layout.packer(frame));
+    for (row, (key, position)) in keys.ranges.iter().zip(positions(keyed, frame, at)).enumerate() {
+        let payload = |out: &mut Vec<u8>| {
+            if has_states {
+                out.push(0);
+            }
+            packer.pack(row, out);
+        };
+        writer.push(|out| key.append_to(&keys.bytes, out), |out| put_position(out, position), payload)?;
+    }
+    Ok(())
 }
 
 /// The accumulators of some groups whose rows come in key order.
@@ -284,21 +315,8 @@ struct CombineFeed<'a> {
 impl Feed for CombineFeed<'_> {
     fn push(&mut self, frame: Frame, at: At) -> Result<()> {
         let (aggregate, keyed) = (self.aggregate, &self.aggregate.grouping.keyed);
-        let positions = positions(keyed, &frame, at);
-        let Some(table) = &mut self.table else {
-            let (keys, packer, has_states) =
-                (frame.get(keyed.key).texts(), keyed.layout.packer(&frame), !aggregate.calls.is_empty());
-            return keys.ranges.iter().zip(positions).enumerate().try_for_each(|(row, (key, position))| {
-                let payload = |out: &mut Vec<u8>| {
-                    if has_states {
-                        out.push(0);
-                    }
-                    packer.pack(row, out);
-                };
-                self.writer.push(|out| key.append_to(&keys.bytes, out), |out| put_position(out, position), payload)
-            });
-        };
-        table.add(aggregate, &frame, &positions);
+        let Some(table) = &mut self.table else { return push_alone(aggregate, &mut self.writer, &frame, at) };
+        table.add(aggregate, &frame, &positions(keyed, &frame, at));
         let (groups, rows) = (table.firsts.len(), table.rows);
         // A few groups that keep their values must not make records too large to merge.
         let room = self.room / if groups < 64 { 8 } else { 1 };

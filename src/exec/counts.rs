@@ -34,6 +34,11 @@ impl Count {
         *share += if task == *known { rows as u64 } else { 0 };
     }
 
+    pub(super) fn clear(&self) {
+        self.total.store(0, Relaxed);
+        self.recent.iter().for_each(|place| *place.lock() = (0, 0));
+    }
+
     pub fn total(&self) -> u64 {
         self.total.load(Relaxed)
     }
@@ -48,6 +53,7 @@ impl Count {
 pub(crate) enum Subject {
     Input(usize),
     Output(Target, Span),
+    Assertion(Span),
     Join { step: &'static str, span: Span, has_flags: bool },
 }
 
@@ -56,10 +62,12 @@ pub(crate) enum Subject {
 pub(crate) struct Counted {
     /// Of a join, those on the left.
     pub rows: Count,
+    /// Of an assertion, those that fail it.
     pub matched: Count,
     pub right_rows: Count,
     pub right_matched: AtomicU64,
     pub is_sorted: AtomicBool,
+    pub is_zipped: AtomicBool,
     /// A bit for each row of a lookup table that has been matched, while the run may yet resume with a new table.
     right_bits: Mutex<Vec<u64>>,
     is_complete: AtomicBool,

@@ -98,7 +98,7 @@ impl<'a> Engine<'a> {
             Op::Sort(sort) => self.sort(sort, &upstream, next),
             Op::Group(group) => self.group(group, &upstream, next),
             Op::Aggregate(aggregate) => self.aggregate(aggregate, &upstream, next),
-            Op::Join(join) => self.counted_join(join, &upstream, next),
+            Op::Join(join) => self.counted_join(join, self.revisitable(start, before, join), &upstream, next),
             Op::Union { other, .. } => upstream(next).and_then(|()| self.stream(other, next)),
             Op::Scan(scan) => Sequenced::run(
                 scan,
@@ -109,6 +109,7 @@ impl<'a> Engine<'a> {
             ),
             Op::Thin(thin) => upstream(&Thinning { thin, room: self.resources.work / 4, next }),
             Op::RowId(slot) => upstream(&RowIds { slot: *slot, next }),
+            Op::Count { span, fails } => self.count_checked(*span, *fails, &upstream, next),
             Op::Write(write) => self.write(write, &upstream, next),
             _ => {
                 let (before, fused) =

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::engine::{Engine, Upstream};
-use super::pass::Worker;
 use super::sink::Sink;
-use super::sorting::after_step;
+use super::sorting::{Outlet, after_step, push_rows};
 use crate::data::{Frame, List, Range};
 use crate::error::{Error, Result};
 use crate::expr::describe;
@@ -13,7 +12,7 @@ use crate::expr::running::check_spelling;
 use crate::format::ListPiece;
 use crate::plan::op::{Group, Grouping, Keyed};
 use crate::resources::{Reservation, Resources, size_text};
-use crate::sort::Batch;
+use crate::sort::{Batch, Writer};
 
 /// How many times its packed size a group takes on its way through the steps and into the output.
 const EXPANSION: f64 = 3.5;
@@ -60,7 +59,7 @@ impl Room {
         &mut self,
         size: usize,
         resources: &Resources,
-        worker: &Worker,
+        outlet: &dyn Outlet,
         keyed: &Keyed,
         first: &Frame,
     ) -> Result<()> {
@@ -68,9 +67,8 @@ impl Room {
         if needed <= resources.work {
             return Ok(());
         }
-        worker.wait_until_oldest()?;
         // A pass that ends in no sorter leaves the arenas' memory unused.
-        let idle = if worker.traits().is_held { 0 } else { resources.threads * resources.work * 3 / 2 };
+        let idle = if outlet.take_room()? { resources.threads * resources.work * 3 / 2 } else { 0 };
         let more = needed.saturating_sub(resources.work + idle + self.size);
         let reservation = resources.store.reserve(more, 0).filter(|_| size < 1 << 30).ok_or_else(|| {
             let key = Some(describe(first, &keyed.shown, 0)).filter(|key| !key.is_empty());
@@ -102,23 +100,28 @@ struct Open {
 impl Engine<'_> {
     pub(super) fn group(&self, group: &Group, upstream: Upstream, next: &dyn Sink) -> Result<()> {
         let keyed = &group.grouping.keyed;
+        let consume = |open: &mut Open, batch: &Batch, outlet: &mut dyn Outlet| {
+            let (frame, piece) = match self.take_batch(group, open, batch, outlet)? {
+                Some((frame, piece)) => (frame.without_origins(), piece),
+                None => return Ok(()),
+            };
+            let pushed =
+                outlet.push(frame.clone(), batch.is_last, piece).map_err(|error| after_step(error, keyed, &frame));
+            if batch.ends {
+                *open = Open::default();
+            }
+            pushed
+        };
+        if self.can_stream(&group.grouping, next) {
+            let push = &|writer: &mut Writer, frame: &Frame, at| push_rows(keyed, None, writer, frame, at);
+            return self.stream_groups(usize::MAX, push, &consume, upstream, next);
+        }
         let sorted = self.sorted(keyed, group.order, None, upstream)?;
         if sorted.is_empty() && !group.grouping.has_keys {
             let nothing = Frame::new(1).with(group.output, crate::data::Column::Missing(1));
             return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
         }
-        self.merge(&sorted, Some(usize::MAX), true, next, |open: &mut Open, batch, worker| {
-            let (frame, piece) = match self.take_batch(group, open, batch, worker)? {
-                Some((frame, piece)) => (frame.without_origins(), piece),
-                None => return Ok(()),
-            };
-            let pushed =
-                worker.push(frame.clone(), batch.is_last, piece).map_err(|error| after_step(error, keyed, &frame));
-            if batch.ends {
-                *open = Open::default();
-            }
-            pushed
-        })?;
+        self.merge(&sorted, Some(usize::MAX), true, next, |open, batch, worker| consume(open, batch, worker))?;
         sorted.close(self.resources);
         Ok(())
     }
@@ -129,7 +132,7 @@ impl Engine<'_> {
         group: &Group,
         open: &mut Open,
         batch: &Batch,
-        worker: &Worker,
+        outlet: &dyn Outlet,
     ) -> Result<Option<(Frame, Option<ListPiece>)>> {
         let layout = &group.grouping.keyed.layout;
         if batch.begins && batch.ends {
@@ -153,7 +156,7 @@ impl Engine<'_> {
                 open.rows.push(Range::new(start, open.bytes.len()));
             }
             let size = open.bytes.len() + open.rows.len() * 8 * (1 + layout.slots().count());
-            open.room.fit(size, self.resources, worker, &group.grouping.keyed, &open.first)?;
+            open.room.fit(size, self.resources, outlet, &group.grouping.keyed, &open.first)?;
             if !batch.ends {
                 return Ok(None);
             }

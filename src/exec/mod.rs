@@ -1,5 +1,6 @@
 //! The data phase: passes in which every worker takes batches from a source through the fused steps into a sink.
 
+mod adjacent;
 mod aggregate;
 mod checkpoint;
 mod counts;

@@ -17,7 +17,8 @@ pub(super) struct Narrow<'a> {
 
 impl Narrow<'_> {
     pub fn takes(op: &Op) -> bool {
-        op.is_rowwise() || matches!(op, Op::Filter { .. } | Op::Explode { .. } | Op::Spread { .. })
+        (op.is_rowwise() && !matches!(op, Op::Count { .. }))
+            || matches!(op, Op::Filter { .. } | Op::Explode { .. } | Op::Spread { .. })
     }
 }
 

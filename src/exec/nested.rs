@@ -134,7 +134,7 @@ pub(super) fn apply(op: &Op, mut frame: Frame, outer: Option<&Frame>, sides: &Si
             cells.iter().for_each(|&(index, from, to)| spread.set(to, frame.get(from).gather(&cell(index))));
             return Ok(spread);
         }
-        Op::Thin(_) => {}
+        Op::Thin(_) | Op::Count { .. } => {}
         Op::RowId(slot) => frame.set(*slot, Vec::from_iter(0..frame.len() as i64)),
         Op::Scan(scan) => {
             let (mut starts, owners) = (run_starts(&frame, scan.key, &mut None), frame.origins());

@@ -57,6 +57,15 @@ impl Inputs {
         Inputs { datasets, mode, scans, culprit: Mutex::default() }
     }
 
+    /// For a reading that the plan does not show.
+    pub fn add_scan(&self, input: usize) {
+        self.scans[input].fetch_add(1, Relaxed);
+    }
+
+    pub fn is_plain_table(&self, input: usize) -> bool {
+        self.datasets[input].is_plain_table()
+    }
+
     pub fn end_scan(&self, input: usize) {
         self.scans[input].fetch_sub(1, Relaxed);
     }
@@ -134,8 +143,9 @@ impl Engine<'_> {
 
     pub(super) fn read(&self, input: usize, binding: &Binding, live: &SlotSet, sink: &dyn Sink) -> Result<()> {
         let (Inputs { datasets, mode, scans, .. }, traits) = (&self.inputs, traits(sink));
-        let (dataset, can_resume) = (&datasets[input], can_resume(self.plan, input) && !traits.is_held);
-        let is_doubtful = self.is_doubtful(input, Reliance::Parsed);
+        let (dataset, can_resume) =
+            (&datasets[input], can_resume(self.plan, input) && !traits.is_held && !traits.is_rereading);
+        let is_doubtful = !traits.is_rereading && self.is_doubtful(input, Reliance::Parsed);
         let keep = mode.is_trial || scans[input].load(Relaxed) > 1 || (is_doubtful && !can_resume);
         if traits.is_exposed || (dataset.is_pipe() && !keep) {
             self.make_sure_of_others(Some(input), traits)?;

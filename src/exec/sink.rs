@@ -34,6 +34,8 @@ pub(super) struct Traits {
     pub is_held: bool,
     /// It may stop before its source has ended.
     pub may_stop: bool,
+    /// An earlier pass has read the same input, and found its types to hold.
+    pub is_rereading: bool,
 }
 
 pub(super) trait Sink: Sync {

@@ -9,6 +9,7 @@ use super::sink::{At, Feed, Sink, Traits, traits};
 use crate::data::{Frame, Layout, Slot};
 use crate::error::{Error, Result};
 use crate::expr::describe;
+use crate::format::ListPiece;
 use crate::plan::op::{Keyed, Sort, Store};
 use crate::sort::{Batch, Batching, Buffers, Sorted, Sorter, Task, Writer, put_position};
 
@@ -46,6 +47,43 @@ impl<F: Fn(&mut Writer, &Frame, At) -> Result<()>> Feed for SortFeed<'_, F> {
     }
 }
 
+/// Where the rows go that are made of groups.
+pub(super) trait Outlet {
+    fn push(&mut self, frame: Frame, is_last: bool, piece: Option<ListPiece>) -> Result<()>;
+
+    /// Waits until no other group is outgrowing its share. Tells whether the arenas' memory is idle.
+    fn take_room(&self) -> Result<bool>;
+}
+
+impl Outlet for Worker<'_> {
+    fn push(&mut self, frame: Frame, is_last: bool, piece: Option<ListPiece>) -> Result<()> {
+        Worker::push(self, frame, is_last, piece)
+    }
+
+    fn take_room(&self) -> Result<bool> {
+        self.wait_until_oldest().map(|()| !self.traits().is_held)
+    }
+}
+
+/// Pushes each row under its key, with any further key in `order` and then its position as the tail.
+pub(super) fn push_rows(keyed: &Keyed, order: Option<Slot>, writer: &mut Writer, frame: &Frame, at: At) -> Result<()> {
+    let (keys, orders) = (frame.get(keyed.key).texts(), order.map(|order| frame.get(order).texts()));
+    let (packer, positions) = (keyed.layout.packer(frame), positions(keyed, frame, at));
+    for (row, (key, &position)) in keys.ranges.iter().zip(&positions).enumerate() {
+        if !writer.wants(key.of(&keys.bytes).unwrap_or_default()) {
+            continue;
+        }
+        let tail = |out: &mut Vec<u8>| {
+            if let Some(orders) = &orders {
+                orders.ranges[row].append_to(&orders.bytes, out);
+            }
+            put_position(out, position);
+        };
+        writer.push(|out| key.append_to(&keys.bytes, out), tail, |out| packer.pack(row, out))?;
+    }
+    Ok(())
+}
+
 /// Each row's place in the input's order: its id, or else its task's position, within which rows stay as they are.
 pub(super) fn positions(keyed: &Keyed, frame: &Frame, at: At) -> Vec<u64> {
     match keyed.position {
@@ -81,23 +119,7 @@ impl Engine<'_> {
         upstream: Upstream,
     ) -> Result<Sorted> {
         let sorter = Sorter::new(self.resources, limit);
-        let push = |writer: &mut Writer, frame: &Frame, at: At| {
-            let (keys, orders) = (frame.get(keyed.key).texts(), order.map(|order| frame.get(order).texts()));
-            let (packer, positions) = (keyed.layout.packer(frame), positions(keyed, frame, at));
-            for (row, (key, &position)) in keys.ranges.iter().zip(&positions).enumerate() {
-                if limit.is_some() && !writer.wants(key.of(&keys.bytes).unwrap_or_default()) {
-                    continue;
-                }
-                let tail = |out: &mut Vec<u8>| {
-                    if let Some(orders) = &orders {
-                        orders.ranges[row].append_to(&orders.bytes, out);
-                    }
-                    put_position(out, position);
-                };
-                writer.push(|out| key.append_to(&keys.bytes, out), tail, |out| packer.pack(row, out))?;
-            }
-            Ok(())
-        };
+        let push = |writer: &mut Writer, frame: &Frame, at: At| push_rows(keyed, order, writer, frame, at);
         let sink = SortSink { sorter: &sorter, are_tails_rising: order.is_none() && keyed.position.is_none(), push };
         self.fill(Place::Step(keyed), &sorter, upstream, &sink)?;
         sorter.finish(true)

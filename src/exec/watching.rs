@@ -11,7 +11,8 @@ use super::counts::{Counted, Subject};
 use super::engine::{Engine, Upstream};
 use super::sink::{Sink, traits};
 use super::writing;
-use crate::error::Result;
+use crate::data::Slot;
+use crate::error::{Result, Span};
 use crate::format::Dataset;
 use crate::io::Destination;
 use crate::plan::op::{Join, Write};
@@ -90,14 +91,33 @@ impl Engine<'_> {
         })
     }
 
-    pub(super) fn counted_join(&self, join: &Join, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+    pub(super) fn count_checked(
+        &self,
+        span: Span,
+        fails: Option<Slot>,
+        upstream: Upstream,
+        next: &dyn Sink,
+    ) -> Result<()> {
+        self.counts.count(Subject::Assertion(span), self.resources.threads, |counted| {
+            let failing = counted.matched.before_sink(fails, next);
+            upstream(&counted.rows.before_sink(None, if fails.is_some() { &failing } else { next }))
+        })
+    }
+
+    pub(super) fn counted_join(
+        &self,
+        join: &Join,
+        input: Option<usize>,
+        upstream: Upstream,
+        next: &dyn Sink,
+    ) -> Result<()> {
         // The optimiser's own joins, of rows with their aggregates, have one key for both sides.
         if join.right_key == join.keyed.key {
-            return self.join(join, &Arc::default(), upstream, next);
+            return self.join(join, None, &Arc::default(), upstream, next);
         }
         let subject = Subject::Join { step: join.keyed.step, span: join.keyed.span, has_flags: join.flags_right() };
         self.counts.count(subject, self.resources.threads, |counted| {
-            self.join(join, counted, &|sink| upstream(&counted.rows.before_sink(None, sink)), next)
+            self.join(join, input, counted, &|sink| upstream(&counted.rows.before_sink(None, sink)), next)
         })
     }
 }

@@ -166,6 +166,28 @@ pub enum StepKind {
     Cogroup { source: Source, on: JoinKeys },
     /// `paste SOURCE`
     Paste(Source),
+    /// `label Movie if has director, Person at Movie.director`
+    Label(Vec<LabelRule>),
+    /// `deduplicate Person by KEYS`
+    Deduplicate { name: Name, by: Keys },
+    /// `identify Person in SOURCE on KEYS using EXPR`
+    Identify { name: Name, source: Source, on: JoinKeys, using: Expr },
+    /// `pull Person`
+    Pull(Name),
+}
+
+#[derive(Debug, Clone)]
+pub struct LabelRule {
+    pub name: Name,
+    pub place: LabelPlace,
+}
+
+#[derive(Debug, Clone)]
+pub enum LabelPlace {
+    /// `if has a and has b`
+    Having(Vec<Path>),
+    /// `at Movie.director`, or `at director` from the row.
+    At(Path),
 }
 
 /// What follows `to` in `convert`.

@@ -1,6 +1,7 @@
 //! Text to syntax tree, with spans. Time and memory are linear in the text.
 
 pub(crate) mod ast;
+mod entities;
 mod expr;
 mod lexer;
 mod mistakes;

@@ -3,7 +3,7 @@
 use super::ast::{Step, StepKind};
 use super::lexer::Kind;
 use super::parser::Parser;
-use super::{narrow, wide};
+use super::{entities, narrow, wide};
 use crate::error::Result;
 
 /// Reads what follows a step's name.
@@ -55,6 +55,10 @@ pub(super) const STEPS: &[(&str, Reader, &str)] = &[
     ("bring", wide::bring, "bring a, b from \"genes.tsv\" on gene"),
     ("cogroup", wide::cogroup, "cogroup \"genes.tsv\" on gene"),
     ("paste", |parser| parser.source().map(StepKind::Paste), "paste \"more.tsv\""),
+    ("label", entities::label, "label Movie if has director, Person at Movie.director"),
+    ("deduplicate", entities::deduplicate, "deduplicate Person by first_name, last_name"),
+    ("identify", entities::identify, "identify Person in \"people.tsv\" on name using id"),
+    ("pull", |parser| parser.name().map(StepKind::Pull), "pull Person"),
 ];
 
 pub(crate) const STEP_NAMES: [&str; STEPS.len()] = {

@@ -26,6 +26,8 @@ pub(super) struct Block {
     /// The list whose items these are. `None` in a later block means that it will follow the block before it, on the
     /// same level, as what is computed from aggregates follows what they are computed from.
     pub list: Option<Slot>,
+    /// The leaves by which `assert sorted` has checked the rows to be in the usual order.
+    pub sorted: Vec<Leaf>,
     /// Conversions already made since the rows last changed.
     converted: HashMap<(Slot, &'static str), Slot>,
 }
@@ -94,6 +96,9 @@ impl<'a> Builder<'a> {
         let block = self.block();
         if op.is_wide() {
             block.converted.clear();
+        }
+        if !op.keeps_order() {
+            block.sorted.clear();
         }
         block.ops.push(op);
     }

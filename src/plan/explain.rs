@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 
 use super::Plan;
-use super::op::{Op, Start, Stream, Target};
+use super::op::{Aggregate, Group, Op, Start, Stream, Target};
 use crate::error::Span;
 
 /// `source` is the script's text, and `input` names an input by its number.
@@ -78,6 +78,13 @@ impl Explainer<'_> {
             let step = op.keyed().map(|keyed| self.text(keyed.span, keyed.step)).unwrap_or_default();
             let carried = op.keyed().map_or(0, |keyed| keyed.layout.slots().count());
             let (into, out_of) = match op {
+                Op::Group(Group { grouping, .. }) | Op::Aggregate(Aggregate { grouping, .. })
+                    if grouping.is_adjacent =>
+                {
+                    pass.retain(|line| line.strip_prefix("fused: ") != Some(&step));
+                    pass.push(format!("stream the groups, which are in order: {step}"));
+                    continue;
+                }
                 Op::Sort(sort) if sort.restores.is_some() => ("sort back into input order".to_owned(), "merge"),
                 Op::Sort(sort) => {
                     (sort.limit.map_or("sort".to_owned(), |limit| format!("keep the top {limit}")), "merge")
@@ -113,7 +120,9 @@ impl Explainer<'_> {
                 let mut right = self.stream(&join.right);
                 right.push(format!("keep as the right side, carrying {} columns", join.right_layout.slots().count()));
                 let method = if join.overlap.is_some() { "sweep ranges" } else { "look up" };
-                let order = if join.restored.is_some() {
+                let order = if join.is_zipped {
+                    "stream past it in key order"
+                } else if join.restored.is_some() {
                     "sort both sides, merge, and sort back"
                 } else {
                     "sort both sides and merge"

@@ -118,7 +118,17 @@ impl Builder<'_> {
             passed: SlotSet::default(),
             spellings,
             has_keys: !keys.is_empty(),
+            is_adjacent: self.is_sorted_by(keys.iter()),
         })
+    }
+
+    /// Whether the rows are known to be in the order of `keys`, of which there is one at least.
+    pub fn is_sorted_by<'k>(&self, mut keys: impl ExactSizeIterator<Item = &'k Key>) -> bool {
+        let mut sorted = self.blocks[self.depth()].sorted.iter();
+        let is_same =
+            |key: &Leaf, known: &Leaf| (key.slot, &key.kind, &key.form) == (known.slot, &known.kind, &known.form);
+        keys.len() > 0
+            && keys.all(|key| key.term.shape.leaf().zip(sorted.next()).is_some_and(|(key, known)| is_same(key, known)))
     }
 
     pub fn row_id(&mut self) -> Slot {

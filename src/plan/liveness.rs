@@ -25,6 +25,7 @@ fn inputs(op: &Op) -> Vec<Slot> {
             let path = if let super::op::Target::Files(path) = write.target { Some(path) } else { None };
             write.encoder.slots().into_iter().chain(write.only).chain(path).collect()
         }
+        Op::Count { fails, .. } => Vec::from_iter(*fails),
         Op::RowId(_) | Op::Union { .. } => Vec::new(),
     }
 }
@@ -164,7 +165,7 @@ impl Pruner<'_> {
                 *keep = slots.iter().copied().filter(|&slot| live.contains(slot)).collect();
                 self.stream(other, live.clone());
             }
-            Op::Compute(_) | Op::Capture { .. } | Op::RowId(_) | Op::Scan(_) | Op::Write(_) => {}
+            Op::Compute(_) | Op::Capture { .. } | Op::RowId(_) | Op::Scan(_) | Op::Write(_) | Op::Count { .. } => {}
         }
     }
 }

@@ -97,6 +97,11 @@ pub(crate) enum Op {
         keep: SlotSet,
     },
     Write(Write),
+    /// Counts, for the report, the rows that the assertion at `span` sees, and those of them whose flag is true.
+    Count {
+        span: Span,
+        fails: Option<Slot>,
+    },
 }
 
 pub(crate) type Kernel = dyn Fn(&Frame) -> Result<Vec<Column>> + Send + Sync;
@@ -173,6 +178,8 @@ pub(crate) struct Grouping {
     pub spellings: Vec<(String, Slot)>,
     /// Without keys there is one group, even of no rows.
     pub has_keys: bool,
+    /// The rows come in key order.
+    pub is_adjacent: bool,
 }
 
 #[derive(Clone)]
@@ -214,6 +221,8 @@ pub(crate) struct Join {
     pub overlap: Option<Overlap>,
     /// A second match is an error.
     pub is_lookup: bool,
+    /// The left comes in the order of its binary keys.
+    pub is_zipped: bool,
     /// The right's unmatched rows are to be counted.
     pub is_counted: bool,
     /// The right's keys, for messages.
@@ -309,12 +318,20 @@ impl Op {
 
     /// Whether it only adds columns, each row's from that row alone.
     pub fn is_rowwise(&self) -> bool {
-        matches!(self, Op::Compute(_) | Op::Capture { .. } | Op::Each { .. })
+        matches!(self, Op::Compute(_) | Op::Capture { .. } | Op::Each { .. } | Op::Count { .. })
     }
 
     /// Whether a pass ends here.
     pub fn is_wide(&self) -> bool {
         matches!(self, Op::Sort(_) | Op::Group(_) | Op::Aggregate(_) | Op::Window(_) | Op::Join(_) | Op::Union { .. })
+    }
+
+    /// Whether rows that were in some order before it still are.
+    pub fn keeps_order(&self) -> bool {
+        match self {
+            Op::Join(join) => !join.keeps_right(),
+            op => !op.is_wide() || matches!(op, Op::Window(_)),
+        }
     }
 
     /// The slots that it fills.
@@ -330,7 +347,9 @@ impl Op {
             Op::Aggregate(aggregate) | Op::Window(aggregate) => aggregate.calls.iter().map(|&(_, to)| to).collect(),
             Op::Spread { cells, .. } => cells.iter().map(|&(_, _, to)| to).collect(),
             Op::Join(join) => join.right_slots.clone(),
-            Op::Filter { .. } | Op::Thin(_) | Op::Sort(_) | Op::Union { .. } | Op::Write(_) => Vec::new(),
+            Op::Filter { .. } | Op::Thin(_) | Op::Sort(_) | Op::Union { .. } | Op::Write(_) | Op::Count { .. } => {
+                Vec::new()
+            }
         }
     }
 }

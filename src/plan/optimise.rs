@@ -106,6 +106,7 @@ impl Rewriter<'_> {
             condition: None,
             overlap: None,
             is_lookup: false,
+            is_zipped: false,
             is_counted: false,
             row_id,
             right_id: None,
@@ -159,7 +160,7 @@ fn skip_restores(ops: &mut Vec<Op>) {
     for index in (0..ops.len()).rev() {
         let row_id = match &ops[index] {
             Op::Sort(Sort { restores: Some(row_id), limit: None, .. }) => *row_id,
-            Op::Join(join) if join.overlap.is_none() => join.row_id,
+            Op::Join(join) if join.overlap.is_none() && !join.is_zipped => join.row_id,
             _ => continue,
         };
         let ignores_order =
@@ -167,8 +168,8 @@ fn skip_restores(ops: &mut Vec<Op>) {
         match ops[index + 1..].iter_mut().find(|op| !ignores_order(op)) {
             Some(
                 Op::Sort(Sort { keyed, .. })
-                | Op::Group(Group { grouping: Grouping { keyed, .. }, .. })
-                | Op::Aggregate(Aggregate { grouping: Grouping { keyed, .. }, .. }),
+                | Op::Group(Group { grouping: Grouping { keyed, is_adjacent: false, .. }, .. })
+                | Op::Aggregate(Aggregate { grouping: Grouping { keyed, is_adjacent: false, .. }, .. }),
             ) if keyed.position.is_none() => keyed.position = Some(row_id),
             _ => continue,
         }
@@ -197,7 +198,8 @@ fn sort_members(ops: &mut Vec<Op>) {
         // The members carry what the rest of the body reads, which may include what was computed for the key.
         let members = [group.members.clone(), body.iter().flat_map(Op::outputs).collect()].concat();
         let is_all = rest.is_empty();
-        body.push(Op::Group(Group { order, members, output: if is_all { output } else { list }, ..group }));
+        let grouping = Grouping { is_adjacent: false, ..group.grouping.clone() };
+        body.push(Op::Group(Group { grouping, order, members, output: if is_all { output } else { list }, ..group }));
         body.extend((!is_all).then_some(Op::Each { list, body: rest, output, keep }));
         ops.splice(index..=index, body);
     }

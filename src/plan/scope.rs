@@ -1,5 +1,6 @@
 //! What the names in a step and its expressions mean.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::aggregates::Reduction;
@@ -33,11 +34,34 @@ pub(super) struct Joined {
     pub alias: Option<String>,
     /// Each field's name in the source, and its name after the join.
     pub fields: Vec<(String, String)>,
+    /// The same for its keys, which the left's stand for.
+    pub keys: Vec<(String, String)>,
+}
+
+impl Joined {
+    /// A source that has all the fields of `row`.
+    pub fn whole(alias: Option<&str>, row: &Shape) -> Joined {
+        let fields = row.fields().iter().map(|(name, _)| (name.clone(), name.clone())).collect();
+        Joined { alias: alias.map(str::to_owned), fields, keys: Vec::new() }
+    }
 }
 
 impl Rows {
     pub fn new(shape: Shape) -> Rows {
         Rows { shape, is_single: false, enclosing: Vec::new(), sources: Vec::new(), input: None, verbatim: None }
+    }
+
+    /// Lets the sources find their fields again, which were those of `before` and may have other names now.
+    pub fn follow_names(&mut self, before: &Shape) {
+        let by_slot = |row: &Shape| -> HashMap<Slot, String> {
+            row.fields().iter().filter_map(|(name, field)| Some((*field.slots().first()?, name.clone()))).collect()
+        };
+        let names = by_slot(&self.shape);
+        let renamed: HashMap<String, &String> =
+            by_slot(before).into_iter().filter_map(|(slot, old)| Some((old, names.get(&slot)?))).collect();
+        for names in self.sources.iter_mut().flat_map(|source| [&mut source.fields, &mut source.keys]) {
+            names.retain_mut(|(_, name)| renamed.get(name).map(|new| name.clone_from(new)).is_some());
+        }
     }
 }
 

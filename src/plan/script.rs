@@ -8,7 +8,7 @@ use super::builder::Builder;
 use super::op::{Op, Start, Stream};
 use super::scope::{Joined, Rows};
 use super::{Host, Plan, Settings, optimise};
-use crate::data::{Shape, SlotSet};
+use crate::data::{Leaf, Shape, Slot, SlotSet};
 use crate::error::{Error, Result};
 use crate::format::ReadOptions;
 use crate::lang::STEP_NAMES;
@@ -20,7 +20,8 @@ const MOST_STEPS: usize = 2000;
 /// What the statements so far have defined.
 #[derive(Default)]
 pub(super) struct Definitions {
-    sources: HashMap<String, (Stream, Rows)>,
+    /// Each with the leaves by which it is known to be sorted.
+    sources: HashMap<String, (Stream, (Rows, Vec<Leaf>))>,
     functions: Vec<Rc<Defined>>,
     /// How many of the functions may be called. None sees itself or a later one, so none can loop.
     pub visible_functions: usize,
@@ -47,19 +48,16 @@ impl Definitions {
         self.functions[..self.visible_functions].iter().map(|function| function.name.as_str())
     }
 
-    /// Whether one tag is the other, directly or through others.
-    pub fn tags_meet(&self, first: &str, second: &str) -> bool {
-        let is = |tag: &str, wanted: &str| {
-            let (mut reached, mut next) = (vec![tag], 0);
-            while let Some(&tag) = reached.get(next) {
-                for (_, parent) in self.tags.iter().filter(|(child, _)| child == tag) {
-                    reached.extend((!reached.contains(&parent.as_str())).then_some(parent.as_str()));
-                }
-                next += 1;
+    /// Whether `tag` is `wanted`, directly or through others.
+    pub fn tag_is(&self, tag: &str, wanted: &str) -> bool {
+        let (mut reached, mut next) = (vec![tag], 0);
+        while let Some(&tag) = reached.get(next) {
+            for (_, parent) in self.tags.iter().filter(|(child, _)| child == tag) {
+                reached.extend((!reached.contains(&parent.as_str())).then_some(parent.as_str()));
             }
-            reached.contains(&wanted)
-        };
-        is(first, second) || is(second, first)
+            next += 1;
+        }
+        reached.contains(&wanted)
     }
 }
 
@@ -140,7 +138,7 @@ impl Builder<'_> {
             if builder.block().ops.iter().any(|op| op.is_wide() || matches!(op, Op::Write(_))) {
                 builder.fork();
             }
-            Ok(rows)
+            Ok((rows, builder.block().sorted.clone()))
         })?;
         self.definitions.sources.insert(name.text.clone(), source);
         Ok(())
@@ -182,7 +180,10 @@ impl Builder<'_> {
             }
             let outer = self.step;
             self.step = if self.depth() == 0 { step.span } else { outer };
+            let renames = matches!(step.kind, StepKind::Rename(_) | StepKind::RenameUsing { .. } | StepKind::Retain(_));
+            let before = (renames && rows.sources.len() > 1).then(|| rows.shape.clone());
             let checked = self.at(step.span, |builder| builder.step(&step.kind, rows));
+            before.inspect(|before| rows.follow_names(before));
             self.step = outer;
             checked
         })
@@ -234,14 +235,18 @@ impl Builder<'_> {
 
     fn named(&mut self, name: &Name) -> Result<Rows> {
         let sources = &self.definitions.sources;
-        let (stream, rows) = sources.get(&name.text).cloned().ok_or_else(|| {
+        let (stream, (rows, sorted)) = sources.get(&name.text).cloned().ok_or_else(|| {
             let names = STEP_NAMES.iter().copied().chain(sources.keys().map(String::as_str)).chain(["input"]);
             let error = Error::meta(format!("there is no step or source called `{}`", name.text.escape_debug()));
             error.suggesting(&name.text, names).hint("a file's name goes in quotes, and `let` names a source")
         })?;
         (self.start, self.block().ops) = (stream.start, stream.ops);
         // New slots let the source meet itself in a join.
-        Ok(self.copy_rows(rows).named(Some(&name.text)))
+        let (slots, rows) = (rows.shape.slots(), self.copy_rows(rows));
+        let copies: HashMap<Slot, Slot> = slots.into_iter().zip(rows.shape.slots()).collect();
+        self.block().sorted =
+            sorted.into_iter().map_while(|leaf| Some(Leaf { slot: *copies.get(&leaf.slot)?, ..leaf })).collect();
+        Ok(rows.named(Some(&name.text)))
     }
 
     fn literal_source(&mut self, expr: &Expr) -> Result<Rows> {
@@ -259,7 +264,6 @@ impl Builder<'_> {
 impl Rows {
     /// The rows as one source called `alias`.
     pub fn named(self, alias: Option<&str>) -> Rows {
-        let fields = self.shape.fields().iter().map(|(name, _)| (name.clone(), name.clone())).collect();
-        Rows { sources: vec![Joined { alias: alias.map(str::to_owned), fields }], ..self }
+        Rows { sources: vec![Joined::whole(alias, &self.shape)], ..self }
     }
 }

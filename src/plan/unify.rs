@@ -150,8 +150,8 @@ impl Builder<'_> {
             None if valued().any(|leaf| leaf.form == Form::Part) => (Form::Part, Repr::Text),
             None => (Form::Spelled, Repr::Text),
         };
-        let tag = valued().next().and_then(|first| first.tag.clone());
-        let tag = tag.filter(|tag| valued().all(|leaf| leaf.tag.as_ref() == Some(tag)));
+        let tags = || leaves.iter().filter_map(|leaf| leaf.tag.as_ref());
+        let tag = tags().find(|tag| tags().all(|other| self.definitions.tag_is(other, tag))).cloned();
         Leaf { slot: self.slots.add(repr), kind, form, optional: leaves.iter().any(|leaf| leaf.optional), tag }
     }
 

@@ -166,7 +166,8 @@ impl Builder<'_> {
         if partition.keys.is_empty() && order.is_none() {
             return Ok(build(self, None));
         }
-        let row_id = self.partition_row_id(partition);
+        let is_in_order = order.is_none() && self.is_sorted_by(partition.keys.iter());
+        let row_id = (!is_in_order).then(|| self.partition_row_id(partition));
         let grouping = self.partition_grouping(partition)?;
         let keys = partition.keys.iter().map(|key| (key.term.shape.clone(), Order::ANY));
         let sort_key = if order.is_some() {
@@ -174,7 +175,9 @@ impl Builder<'_> {
         } else {
             grouping.keyed.key
         };
-        self.sort_by(partition.step, sort_key, &partition.keys);
+        if !is_in_order {
+            self.sort_by(partition.step, sort_key, &partition.keys);
+        }
         // Making the key again costs less than carrying it through the sort.
         let key = self.key_of_keys(&partition.keys, Order::ANY)?;
         for (name, slot) in grouping.spellings {
@@ -182,7 +185,7 @@ impl Builder<'_> {
             self.check(&[check], |_| Ok(()));
         }
         let built = build(self, Some(key));
-        self.restore(partition.step, row_id, &partition.keys)?;
+        row_id.map_or(Ok(()), |row_id| self.restore(partition.step, row_id, &partition.keys))?;
         Ok(built)
     }
 

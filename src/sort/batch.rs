@@ -3,7 +3,7 @@
 use super::order::same_key;
 use super::record::Record;
 use crate::data::bytes::prefetch;
-use crate::data::{Bytes, Range};
+use crate::data::{Bytes, Range, Texts};
 use crate::error::Result;
 
 #[derive(Clone, Copy)]
@@ -66,9 +66,14 @@ impl<'a> Batch<'a> {
         self.starts.len() - 1
     }
 
-    pub fn key(&self, row: usize) -> Range {
-        let record = Record::at(self.bytes, self.offsets[row] as usize);
-        Range::new(record.key, record.tail)
+    /// The key of each group.
+    pub fn group_keys(&self) -> Texts {
+        let mut keys = vec![Range::MISSING; self.groups()];
+        for (key, &row) in keys.iter_mut().zip(&self.starts) {
+            let record = Record::at(self.bytes, self.offsets[row as usize] as usize);
+            *key = Range::new(record.key, record.tail);
+        }
+        Texts::new(self.bytes.clone(), keys)
     }
 
     fn keep_groups(&mut self, count: usize) {

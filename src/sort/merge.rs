@@ -42,6 +42,22 @@ impl Cut<'_> {
 /// The windows between these cuts, in turn. `None` is the end of all.
 pub(crate) type Task<'a> = Vec<Option<Cut<'a>>>;
 
+/// All the records of a range of keys.
+pub(crate) struct Window<'a> {
+    from: Cut<'a>,
+    to: Option<Cut<'a>>,
+}
+
+impl Window<'_> {
+    pub fn ends_before(&self, key: &[u8]) -> bool {
+        self.to.is_some_and(|to| to.key <= key)
+    }
+
+    pub fn holds(&self, key: &[u8]) -> bool {
+        self.from.key <= key && !self.ends_before(key)
+    }
+}
+
 /// What one worker reuses from window to window.
 #[derive(Default)]
 pub(crate) struct Buffers {
@@ -51,8 +67,10 @@ pub(crate) struct Buffers {
 }
 
 pub(crate) struct Sorted {
-    runs: Vec<Run>,
+    pub(super) runs: Vec<Run>,
     pub(super) window_size: usize,
+    /// How many workers may read it at once.
+    pub readers: usize,
     /// See [`super::Sorter::stop_keeping`].
     pub mark: Option<u64>,
     freed: Mutex<Freed>,
@@ -69,7 +87,8 @@ impl Sorted {
     pub(super) fn new(runs: Vec<Run>, resources: &Resources) -> Sorted {
         // The blocks at a window's edges are read twice, so it should be many times as large as those.
         let edges: usize = runs.iter().map(|run| run.block_size).sum();
-        Sorted { window_size: (8 * edges).max(MIB).min(resources.work / 3), runs, mark: None, freed: Mutex::default() }
+        let window_size = (8 * edges).max(MIB).min(resources.work / 3);
+        Sorted { window_size, readers: resources.threads, runs, mark: None, freed: Mutex::default() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -114,6 +133,10 @@ impl Sorted {
         freed.time += began.elapsed();
     }
 
+    pub fn free_before_window(&self, window: &Window) {
+        self.free_before(&vec![Some(window.from)]);
+    }
+
     fn blocks_before(&self, run: usize, cut: Cut) -> usize {
         partition_point(self.runs[run].blocks.len(), |block| self.cut(run, block) < cut)
     }
@@ -124,6 +147,20 @@ impl Sorted {
 
     /// Cuts the order into tasks. If `keeps_keys`, the records of one key are in one task, however many they are.
     pub fn tasks(&self, keeps_keys: bool) -> Vec<Task<'_>> {
+        self.tasks_of(self.window_size, keeps_keys)
+    }
+
+    /// Windows of all keys, each of about `size` bytes. `None` if one key has over `most` times that.
+    pub fn windows(&self, size: usize, most: usize) -> Option<Vec<Window<'_>>> {
+        let tasks = self.tasks_of(self.window_size.min(size), true).into_iter();
+        tasks
+            .map(|task| {
+                (task.len() - 1 <= most).then(|| Window { from: task[0].unwrap_or(FIRST), to: task[task.len() - 1] })
+            })
+            .collect()
+    }
+
+    fn tasks_of(&self, window_size: usize, keeps_keys: bool) -> Vec<Task<'_>> {
         let blocks = self
             .runs
             .iter()
@@ -133,7 +170,7 @@ impl Sorted {
         blocks.sort_by_key(|&(run, block)| self.runs[run as usize].key(block as usize));
         let (mut tasks, mut task, mut last, mut weight) = (Vec::new(), vec![Some(FIRST)], FIRST, 0);
         for (run, block) in blocks.into_iter().map(|(run, block)| (run as usize, block as usize)) {
-            if weight >= self.window_size {
+            if weight >= window_size {
                 let cut = self.cut(run, block);
                 let group_length = cut.key.len().min(self.runs[run].blocks[block].group_length as usize);
                 let between = if keeps_keys { Cut { key: &cut.key[..group_length], ..FIRST } } else { cut };
@@ -173,6 +210,16 @@ impl Sorted {
     pub fn read_whole<T>(&self, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
         let mut buffers = Buffers { bytes: Arc::new(large_buffer(self.size() as usize + 128)), ..Buffers::default() };
         self.load(FIRST, None, &mut buffers)?;
+        visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE))
+    }
+
+    /// Calls `visit` once, with the window's records in a buffer of their own.
+    pub fn read_window<T>(&self, window: &Window, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
+        let mut buffers = Buffers {
+            bytes: Arc::new(Vec::with_capacity(self.window_size.min(self.size() as usize) + 128)),
+            ..Buffers::default()
+        };
+        self.load(window.from, window.to, &mut buffers)?;
         visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE))
     }
 

@@ -9,15 +9,17 @@ pub(crate) mod key;
 mod merge;
 mod order;
 mod record;
+mod records;
 mod run;
 mod sorter;
 mod stored;
 mod values;
 
 pub(crate) use batch::{Batch, Batching};
-pub(crate) use merge::{Buffers, Sorted, Task};
+pub(crate) use merge::{Buffers, Sorted, Task, Window};
 pub(crate) use order::order_in_lists;
 pub(crate) use record::{put_position, take_position};
+pub(crate) use records::Records;
 pub(crate) use sorter::{Sorter, Writer};
 pub(crate) use stored::StoredRun;
 pub(crate) use values::GroupedValues;

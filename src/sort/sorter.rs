@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::merge::{self, Buffers, Sorted};
 use super::order;
 use super::record::{self, Record};
+use super::records::Records;
 use super::run::{ENTRY_SIZE, Run, RunWriter, Storage, most_compressed};
 use super::stored::Kept;
 use crate::error::{Error, Result};
@@ -103,6 +104,13 @@ impl Sorter {
             }
         };
         Ok(RunWriter::new(storage, block_size, longest))
+    }
+
+    /// Takes back what [`Sorter::finish`] gave.
+    pub fn reopen(resources: &Arc<Resources>, sorted: Sorted) -> Sorter {
+        let sorter = Sorter::new(resources, None);
+        sorted.runs.into_iter().for_each(|run| sorter.add(run));
+        sorter
     }
 
     pub(super) fn add(&self, run: Run) {
@@ -260,6 +268,15 @@ impl Writer<'_> {
         }
         self.arena.clear();
         self.arena.extend_from_slice(&kept);
+    }
+
+    /// What `push` adds, as it comes, instead of in a run.
+    pub fn unsorted(&mut self, push: impl FnOnce(&mut Self) -> Result<()>) -> Result<Records> {
+        self.next_check = usize::MAX;
+        push(self)?;
+        let arena = Vec::with_capacity(self.arena.len().min(MIB) * 5 / 4);
+        let bytes = Arc::new(std::mem::replace(&mut self.arena, arena));
+        Ok(Records { bytes, offsets: std::mem::take(&mut self.entries) })
     }
 
     /// Stores what has been pushed as a run.

@@ -145,7 +145,7 @@ impl Engine<'_> {
         self.stage(place).and_then(|(keeping, stage)| keeping.record_of(stage))
     }
 
-    fn tally_counts(&self) -> Vec<u64> {
+    pub(in crate::exec) fn tally_counts(&self) -> Vec<u64> {
         self.plan.tallies.iter().map(|tally| tally.count.load(Relaxed)).collect()
     }
 

@@ -145,7 +145,12 @@ impl Stages {
 
     fn step(&mut self, op: &Op, before: &mut Before) {
         match op {
-            Op::Compute(_) | Op::Capture { .. } | Op::Explode { .. } | Op::Spread { .. } | Op::RowId(_) => {}
+            Op::Compute(_)
+            | Op::Capture { .. }
+            | Op::Explode { .. }
+            | Op::Spread { .. }
+            | Op::RowId(_)
+            | Op::Count { .. } => {}
             // Without its state it only lets more rows through.
             Op::Thin(_) => {}
             Op::Filter { is_final, .. } => before.is_indivisible |= is_final,

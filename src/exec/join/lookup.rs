@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::matching::{Matching, Right};
 use super::{Side, Tally};
-use crate::data::{Frame, KeyTable, Texts};
+use crate::data::{Frame, KeyTable};
 use crate::error::Result;
 use crate::exec::engine::{Engine, Upstream};
 use crate::exec::nested::Sides;
@@ -34,9 +34,8 @@ impl<'a> Lookup<'a> {
 
     pub(super) fn new(join: &'a Join, sorter: Sorter, room: Reservation) -> Result<Lookup<'a>> {
         sorter.finish(true)?.read_whole(|batch| {
-            let firsts = batch.starts[..batch.groups()].iter().map(|&row| batch.key(row as usize));
             let mut keys = KeyTable::default();
-            keys.insert_all(&Texts::new(batch.bytes.clone(), firsts.collect()));
+            keys.insert_all(&batch.group_keys());
             let rows = join.right_layout.unpack(batch.bytes, batch.payloads.clone());
             Ok(Lookup {
                 join,

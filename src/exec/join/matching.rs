@@ -180,11 +180,15 @@ impl<'a> Matching<'a> {
         }
         if let Some(row) = join.is_lookup.then(|| self.counts.iter().position(|&count| count > 1)).flatten() {
             let key = describe(&self.left, &join.keyed.shown, row);
-            let error =
-                Error::data(format!("`bring` finds more than one row where {key}")).in_row(row).at(join.keyed.span);
+            let error = Error::data(format!("`{}` finds more than one row where {key}", join.keyed.step))
+                .in_row(row)
+                .at(join.keyed.span);
             return at_origin(
                 &self.left,
-                Err(error.hint("`join` gives a row for each match, and `distinct by` keeps the first")),
+                Err(error.hint(match join.keyed.step {
+                    "bring" => "`join` gives a row for each match, and `distinct by` keeps the first",
+                    _ => "match on more keys, or keep the source's first with `distinct by`",
+                })),
             );
         }
         let frame =

@@ -2,19 +2,23 @@
 //!
 //! The right side goes into a sorter first. If it then fits in the store it becomes a hash table, and the left streams
 //! past it. If not, the left goes into the same sorter, each key's rows meet in the merge, and the result is sorted back
-//! into the left's order unless the next step can go by row ids.
+//! into the left's order unless the next step can go by row ids. A left that is known to be in key order is not
+//! sorted, and of one that is a plain table file only the keys are.
 
 mod intervals;
 mod lookup;
 mod matching;
 mod merging;
+mod revisiting;
+mod zipping;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 pub(super) use lookup::Lookup;
+use zipping::Zipping;
 
 use super::checkpoint::Place;
 use super::counts::Counted;
@@ -41,6 +45,8 @@ enum Side {
 struct Tally {
     matches: AtomicU64,
     counted: Arc<Counted>,
+    /// No more rows were wanted before the left had ended.
+    was_cut_short: AtomicBool,
     /// For each side, the earliest task that had a key, and that key as a message shows it.
     examples: [Mutex<Option<(u64, String)>>; 2],
 }
@@ -106,7 +112,15 @@ fn side_sink<'a>(side: Side, join: &'a Join, sorter: &'a Sorter, tally: &'a Tall
 }
 
 impl Engine<'_> {
-    pub(super) fn join(&self, join: &Join, counted: &Arc<Counted>, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+    /// `input` is the left side, if it can be read twice.
+    pub(super) fn join(
+        &self,
+        join: &Join,
+        input: Option<usize>,
+        counted: &Arc<Counted>,
+        upstream: Upstream,
+        next: &dyn Sink,
+    ) -> Result<()> {
         if let Some(layout) = join.restored.as_ref().filter(|_| self.has_finished(Place::Restored(join))) {
             return self.replay_restored(join, layout, self.by_row_ids(join, layout, &|_| Ok(()))?, next);
         }
@@ -118,9 +132,11 @@ impl Engine<'_> {
         match Lookup::reserve(join, &sorter, self.resources.spare / 4).filter(|_| !self.has_begun_sorting(join)) {
             Some(room) => Lookup::new(join, sorter, room)?.run(self, &tally, upstream, next)?,
             None => {
-                counted.is_sorted.store(true, Relaxed);
-                self.fill(Place::Left(join), &sorter, upstream, &side_sink(Side::Left, join, &sorter, &tally))?;
-                self.merge_sides(join, sorter, &tally, next)?;
+                if let Some(sorter) = self.stream_left(join, input, sorter, &tally, upstream, next)? {
+                    counted.is_sorted.store(true, Relaxed);
+                    self.fill(Place::Left(join), &sorter, upstream, &side_sink(Side::Left, join, &sorter, &tally))?;
+                    self.merge_sides(join, sorter, &tally, next)?;
+                }
             }
         }
         if let [Some((_, right)), Some((_, left))] = tally.examples.map(Mutex::into_inner)
@@ -131,6 +147,40 @@ impl Engine<'_> {
             self.notes.say(format!("nothing matched in `{}`{examples}", join.keyed.step));
         }
         Ok(())
+    }
+
+    /// Joins without sorting the left's rows, or gives the sorter back if that cannot be done.
+    fn stream_left(
+        &self,
+        join: &Join,
+        input: Option<usize>,
+        sorter: Sorter,
+        tally: &Tally,
+        upstream: Upstream,
+        next: &dyn Sink,
+    ) -> Result<Option<Sorter>> {
+        let flags = if join.is_zipped && join.flags_right() { sorter.size().1 as usize } else { 0 };
+        let room = self.resources.store.reserve(flags, 0);
+        if !(join.is_zipped || input.is_some()) || self.keeping.is_some() || room.is_none() {
+            return Ok(Some(sorter));
+        }
+        let sorted = sorter.finish(true)?;
+        match (sorted.windows(self.resources.work / 8, 3), input) {
+            (None, _) => return Ok(Some(Sorter::reopen(self.resources, sorted))),
+            (Some(windows), None) => {
+                tally.counted.is_zipped.store(true, Relaxed);
+                let zipping = Zipping::by_keys(join, &sorted, windows, tally, next);
+                upstream(&zipping).map(|()| zipping.count_matched())?;
+            }
+            (Some(_), Some(input)) => {
+                tally.counted.is_sorted.store(true, Relaxed);
+                return self
+                    .revisit(join, input, Sorter::reopen(self.resources, sorted), tally, upstream, next)
+                    .map(|()| None);
+            }
+        }
+        sorted.close(self.resources);
+        Ok(None)
     }
 
     /// The right side as a table in memory, if it fits.

@@ -25,6 +25,7 @@ pub(crate) struct Dataset {
     /// The one reading of an input that cannot be opened again.
     pipe: Option<Arc<Cursor>>,
     is_single: bool,
+    is_compressed: bool,
     decoder_memory: (usize, usize),
     known: Mutex<Known>,
     /// The latest scan, if it has met a contradiction.
@@ -106,6 +107,7 @@ impl Dataset {
 
         // A file is opened again for each scan, so only its name tells how one beyond the sample is compressed.
         let named = locations.iter().map(|location| Compression::from_name(&location.name()).1);
+        let is_compressed = named.clone().chain(cursor.compressions()).any(|each| each != Compression::None);
         let (block_size, window_limit) = (reader.block_size(resources.work), source::window_limit(settings.memory));
         let needs = named.chain(cursor.compressions()).map(|each| each.decoder_memory(block_size, window_limit));
         let (once, per_worker) = needs.fold((0, 0), |most, need| (need.once.max(most.0), need.per_worker.max(most.1)));
@@ -114,7 +116,17 @@ impl Dataset {
 
         let known = Mutex::new(Known::new(reader, is_whole, &settings)?);
         let pipe = is_pipe.then_some(cursor);
-        Ok(Dataset { locations, settings, family, pipe, is_single, decoder_memory, known, paused: Arc::default() })
+        Ok(Dataset {
+            locations,
+            settings,
+            family,
+            pipe,
+            is_single,
+            is_compressed,
+            decoder_memory,
+            known,
+            paused: Arc::default(),
+        })
     }
 
     pub fn name(&self) -> String {
@@ -142,6 +154,11 @@ impl Dataset {
     /// The bytes of all its files, unless one is a pipe.
     pub fn stored_size(&self) -> Option<u64> {
         self.locations.iter().map(Location::stored_size).sum()
+    }
+
+    /// Whether it is files of a table that are quick to read again.
+    pub fn is_plain_table(&self) -> bool {
+        !self.is_pipe() && !self.is_compressed && matches!(self.style().format, Format::Tsv | Format::Csv)
     }
 
     pub fn is_pipe(&self) -> bool {

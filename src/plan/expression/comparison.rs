@@ -20,6 +20,7 @@ fn is_moment(leaf: &Leaf) -> bool {
 
 impl Builder<'_> {
     pub(in crate::plan) fn compare(&mut self, test: Test, left: &Term, right: &Term) -> Result<Slot> {
+        self.check_tags(left, right)?;
         let refusal = || {
             let (list, other) = if left.shape.item().is_some() { (left, right) } else { (right, left) };
             if list.shape.item().is_some() && other.shape.item().is_none() {
@@ -37,7 +38,6 @@ impl Builder<'_> {
         };
         match (&left.shape, &right.shape) {
             (Shape::Leaf(left_leaf), Shape::Leaf(right_leaf)) => {
-                self.check_tags(left, right)?;
                 self.compare_leaves(test, [left, right], [left_leaf, right_leaf])?.ok_or_else(refusal)
             }
             (Shape::Union(_), Shape::Leaf(_) | Shape::Union(_)) | (Shape::Leaf(_), Shape::Union(_)) => {
@@ -204,16 +204,22 @@ impl Builder<'_> {
 
     /// Refuses to let values with unrelated tags meet.
     pub(in crate::plan) fn check_tags(&self, left: &Term, right: &Term) -> Result<()> {
-        let tag = |term: &Term| term.shape.leaf().and_then(|leaf| leaf.tag.clone());
-        match (tag(left), tag(right)) {
-            (Some(first), Some(second)) if !self.definitions.tags_meet(&first, &second) => {
-                let error =
-                    Error::meta(format!("{} is tagged {first} but {} is tagged {second}", left.label, right.label));
-                Err(error
-                    .at(left.span)
-                    .hint(format!("if they are the same kind of identifier, say `tag {first} is {second};` first")))
-            }
-            _ => Ok(()),
+        let Some([first, second]) = self.unrelated_tags(&left.shape, &right.shape) else { return Ok(()) };
+        let error = Error::meta(format!("{} is tagged {first} but {} is tagged {second}", left.label, right.label));
+        Err(error
+            .at(left.span)
+            .hint(format!("if they are the same kind of identifier, say `tag {first} is {second};` first")))
+    }
+
+    fn unrelated_tags<'s>(&self, left: &'s Shape, right: &'s Shape) -> Option<[&'s str; 2]> {
+        match (left, right) {
+            (Shape::Leaf(left), Shape::Leaf(right)) => Some([left.tag.as_deref()?, right.tag.as_deref()?])
+                .filter(|[left, right]| !self.definitions.tag_is(left, right) && !self.definitions.tag_is(right, left)),
+            (Shape::List(_, item), _) => self.unrelated_tags(item, right),
+            (_, Shape::List(_, item)) => self.unrelated_tags(left, item),
+            (Shape::Union(members), _) => members.iter().find_map(|member| self.unrelated_tags(member, right)),
+            (_, Shape::Union(members)) => members.iter().find_map(|member| self.unrelated_tags(left, member)),
+            _ => left.fields().iter().find_map(|(name, field)| self.unrelated_tags(field, right.field(name)?)),
         }
     }
 }

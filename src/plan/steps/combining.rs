@@ -47,7 +47,7 @@ impl Builder<'_> {
         let mut right = self.side(source)?;
         let pairs = self.key_pairs(on, rows, &mut right)?;
         // This refuses keys that could never be equal.
-        self.matching_keys(&pairs, &mut right.stream)?;
+        self.matching_keys(&pairs, crate::sort::key::Order::ANY, &mut right.stream)?;
         let tagged = |builder: &mut Self, row: &Shape, side: usize| {
             let mut others = row.clone();
             paths::remove(

@@ -109,7 +109,12 @@ impl Builder<'_> {
             // One group is one worker's job, but all can find its distinct values, which are then only counted.
             let is_present = self.presence(&Leaf::computed(key, Kind::Text).into());
             self.filter(is_present);
-            let mut values = Grouping { has_keys: true, firsts: Some(vec![grouping.keyed.key]), ..grouping.clone() };
+            let mut values = Grouping {
+                has_keys: true,
+                is_adjacent: false,
+                firsts: Some(vec![grouping.keyed.key]),
+                ..grouping.clone()
+            };
             values.keyed.key = key;
             self.emit(Op::Aggregate(Aggregate { grouping: values, calls: Vec::new(), cells: None }));
             *function = Function::Count(None);

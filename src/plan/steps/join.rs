@@ -12,6 +12,7 @@ use crate::plan::keys::Key;
 use crate::plan::op::{Join, Op};
 use crate::plan::paths::{self, Fields};
 use crate::plan::scope::{Joined, Rows};
+use crate::sort::key::Order;
 
 /// How the right's fields are named in the result.
 pub(super) struct Naming {
@@ -63,7 +64,7 @@ impl Builder<'_> {
             (Some(on), _) => self.key_pairs(on, rows, &mut right)?,
             (None, JoinKind::Cross) => Vec::new(),
             (None, _) if join.condition.is_some() => Vec::new(),
-            (None, _) => return Err(Error::meta("this join has no keys").hint("say what to match with `on KEY`")),
+            (None, _) => vec![self.conventional_key(rows, &right, alias.as_deref())?],
         };
         let mut brought = right.rows.shape.clone();
         // Where the left's key is computed, the right's has no other place in the result.
@@ -105,7 +106,9 @@ impl Builder<'_> {
     pub(super) fn emit_join(&mut self, rows: &mut Rows, joining: Joining) -> Result<()> {
         let Joining { step, kind, mut right, pairs, brought, naming, condition } = joining;
         let keeps_right = matches!(kind, JoinKind::Right | JoinKind::Full);
-        let [key, right_key] = self.matching_keys(&pairs, &mut right.stream)?;
+        let is_zipped = !keeps_right && condition.is_none() && self.is_sorted_by(pairs.iter().map(|[left, _]| left));
+        let order = if is_zipped { Order::default() } else { Order::ANY };
+        let [key, right_key] = self.matching_keys(&pairs, order, &mut right.stream)?;
         let seen_right = Shape::Entity(seen_by_condition(&rows.shape, &right.rows.shape, &naming));
         let overlap = condition.and_then(|condition| self.overlap(condition, rows, &mut right.stream, &seen_right));
         let condition = condition.map(|condition| {
@@ -132,7 +135,8 @@ impl Builder<'_> {
             right_layout: Layout::default(),
             condition: condition.transpose()?,
             overlap,
-            is_lookup: step == "bring",
+            is_lookup: matches!(step, "bring" | "identify"),
+            is_zipped,
             is_counted: self.settings.stats,
             row_id,
             right_id,
@@ -153,7 +157,9 @@ impl Builder<'_> {
             brought.set_optional(true);
         }
         rows.is_single &= step == "bring";
-        self.add_right(rows, &brought, naming)
+        let top_level = |key: &Key| key.field.as_ref().filter(|field| field.len() == 1).map(|_| key.names[0].clone());
+        let keys = right_keys.iter().zip(&left_keys).filter_map(|(right, left)| top_level(right).zip(top_level(left)));
+        self.add_right(rows, &brought, naming, keys.collect())
     }
 
     /// An unmatched right row has its keys in the left's key fields.
@@ -170,14 +176,21 @@ impl Builder<'_> {
         Ok(())
     }
 
-    pub(super) fn add_right(&mut self, rows: &mut Rows, brought: &Shape, naming: Naming) -> Result<()> {
+    fn add_right(
+        &mut self,
+        rows: &mut Rows,
+        brought: &Shape,
+        naming: Naming,
+        keys: Vec<(String, String)>,
+    ) -> Result<()> {
         let fields = naming.apply(&rows.shape, brought)?;
         let names =
             brought.fields().iter().zip(&fields).map(|((own, _), (name, _))| (own.clone(), name.clone())).collect();
-        if let [first] = &mut rows.sources[..] {
-            first.fields = rows.shape.fields().iter().map(|(name, _)| (name.clone(), name.clone())).collect();
+        if rows.sources.len() < 2 {
+            let alias = rows.sources.pop().and_then(|first| first.alias);
+            rows.sources.push(Joined::whole(alias.as_deref(), &rows.shape));
         }
-        rows.sources.push(Joined { alias: naming.alias, fields: names });
+        rows.sources.push(Joined { alias: naming.alias, fields: names, keys });
         let all = paths::fields_mut(&mut rows.shape);
         all.extend(fields);
         paths::check_unique(all, self.span)

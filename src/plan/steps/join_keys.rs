@@ -89,7 +89,7 @@ impl Builder<'_> {
     }
 
     /// The binary keys of the left and of the right, which are missing where a row can match nothing.
-    pub(super) fn matching_keys(&mut self, pairs: &[[Key; 2]], right: &mut Stream) -> Result<[Slot; 2]> {
+    pub(super) fn matching_keys(&mut self, pairs: &[[Key; 2]], order: Order, right: &mut Stream) -> Result<[Slot; 2]> {
         let mut parts = [Vec::new(), Vec::new()];
         for [left_key, right_key] in pairs {
             let terms = [&left_key.term, &right_key.term];
@@ -105,8 +105,8 @@ impl Builder<'_> {
                 (Some(Some(kind)), Shape::Leaf(leaf)) => Ok(builder.matched_as(leaf, term, kind).into()),
                 _ => builder.conformed(&term.shape, &common),
             };
-            parts[0].push((part(self, terms[0])?, Order::ANY));
-            parts[1].push((self.on_stream(right, |builder| part(builder, terms[1]))?, Order::ANY));
+            parts[0].push((part(self, terms[0])?, order));
+            parts[1].push((self.on_stream(right, |builder| part(builder, terms[1]))?, order));
         }
         Ok([self.key_of(&parts[0], true)?, self.on_stream(right, |builder| builder.key_of(&parts[1], true))?])
     }

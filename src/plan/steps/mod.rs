@@ -1,8 +1,10 @@
 //! The steps. Each checks itself against the rows' shape, emits its operations, and leaves the next shape.
 
 mod combining;
+mod convention;
 mod converting;
 mod editing;
+mod entities;
 mod fields;
 mod grouping;
 mod join;
@@ -78,6 +80,10 @@ impl Builder<'_> {
             StepKind::Bring { fields, source, on } => self.bring(rows, fields, source, on),
             StepKind::Cogroup { source, on } => self.cogroup(rows, source, on),
             StepKind::Paste(source) => self.paste(rows, source),
+            StepKind::Label(rules) => self.label(rows, rules),
+            StepKind::Deduplicate { name, by } => self.deduplicate(rows, name, by),
+            StepKind::Identify { name, source, on, using } => self.identify(rows, name, source, on, using),
+            StepKind::Pull(name) => self.pull(rows, name),
         }
     }
 }

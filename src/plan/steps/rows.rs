@@ -22,7 +22,11 @@ impl Builder<'_> {
     }
 
     /// Flags the rows whose position from 1, among those with the same `key`, passes `test`.
-    fn position_is(&mut self, key: Option<Slot>, test: impl Fn(u64) -> bool + Send + Sync + 'static) -> Slot {
+    pub(super) fn position_is(
+        &mut self,
+        key: Option<Slot>,
+        test: impl Fn(u64) -> bool + Send + Sync + 'static,
+    ) -> Slot {
         let position = self.scan(key, &[], Repr::Int, running::position());
         self.compute(&[position], Repr::Bool, move |frame| {
             Ok(frame.get(position).ints().iter().map(|&position| u8::from(test(position as u64))).collect::<Vec<u8>>())
@@ -133,6 +137,7 @@ impl Builder<'_> {
         let before = self.block().ops.len();
         let holds = self.condition(condition, &scope)?;
         let fails = self.unless(holds);
+        self.count_checked(divert.map(|_| fails));
         if let Some(endpoint) = divert {
             self.write(rows, endpoint, Some(fails))?;
             self.filter(holds);
@@ -146,6 +151,12 @@ impl Builder<'_> {
         shown.truncate(shown.iter().filter(|(_, slot)| read.contains(*slot)).count().min(8) + 3);
         self.refuse_rows(fails, shown, "the assertion fails");
         Ok(())
+    }
+
+    pub(super) fn count_checked(&mut self, fails: Option<Slot>) {
+        if self.settings.stats && self.depth() == 0 {
+            self.emit(Op::Count { span: self.span, fails });
+        }
     }
 
     /// Stops at the first row whose flag is true, and shows it by these named slots.

@@ -104,25 +104,29 @@ impl Builder<'_> {
                 field: None,
             }));
         }
-        self.distinct_by(&keys)
+        self.distinct_by("distinct", keys)
     }
 
-    pub(in crate::plan) fn distinct_by(&mut self, keys: &[Key]) -> Result<()> {
+    pub(in crate::plan) fn distinct_by(&mut self, step: &'static str, keys: Vec<Key>) -> Result<()> {
+        if self.is_sorted_by(keys.iter()) {
+            return self.in_partition_order(&self.partition(step, keys), None, |builder, key| {
+                let is_first = builder.position_is(key, |position| position == 1);
+                builder.filter(is_first);
+            });
+        }
         let row_id = self.row_id();
-        let mut grouping = self.grouping("distinct", keys, Order::ANY)?;
+        let mut grouping = self.grouping(step, &keys, Order::ANY)?;
         (grouping.firsts, grouping.has_keys) = (None, true);
         self.emit(Op::Aggregate(Aggregate { grouping, calls: Vec::new(), cells: None }));
-        self.restore("distinct", row_id, keys)
+        self.restore(step, row_id, &keys)
     }
 
     pub(super) fn assert_unique(&mut self, rows: &Rows, keys: &Keys) -> Result<()> {
         let keys = self.keys(Some(keys), &self.scope(rows))?;
         let shown = crate::plan::keys::shown(&keys);
+        self.count_checked(None);
         self.in_partition_order(&self.partition("assert unique", keys), None, |builder, key| {
-            let position = builder.scan(key, &[], Repr::Int, running::position());
-            let is_repeat = builder.compute(&[position], Repr::Bool, move |frame| {
-                Ok(frame.get(position).ints().iter().map(|&position| u8::from(position > 1)).collect::<Vec<u8>>())
-            });
+            let is_repeat = builder.position_is(key, |position| position > 1);
             builder.refuse_rows(is_repeat, shown, "a key is not unique");
         })
     }
@@ -135,6 +139,13 @@ impl Builder<'_> {
             Ok(keys.iter().zip(previous.iter()).map(|(key, previous)| u8::from(key < previous)).collect::<Vec<u8>>())
         });
         self.refuse_rows(falls, crate::plan::keys::shown(&shown), "a row is out of order");
+        self.count_checked(None);
+        let is_usual = |key: &&SortKey| {
+            let is_field = matches!(key.by, SortBy::Value(Expr { kind: ExprKind::Path { .. }, .. }));
+            is_field && !key.descending && !key.missing_first && matches!(key.collation, ast::Collation::Standard)
+        };
+        let usual = shown.iter().take(keys.iter().take_while(is_usual).count());
+        self.block().sorted = usual.map_while(|key| key.term.shape.leaf().cloned()).collect();
         Ok(())
     }
 }
