@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::secrets::without_passwords;
+
 /// A result whose error is gaul's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -81,6 +83,7 @@ struct Details {
 
 impl Error {
     fn new(kind: ErrorKind, message: String) -> Self {
+        let message = without_passwords(&message).into_owned();
         Error(Box::new(Details { kind, message, span: None, hints: Vec::new(), row: None, signal: None }))
     }
 
@@ -102,6 +105,11 @@ impl Error {
             Some(libc::EMFILE) => error.hint("raise `ulimit -n`"),
             _ => error,
         }
+    }
+
+    /// A failure at a server; `action` reads like "cannot read a.tsv".
+    pub(crate) fn remote(action: impl fmt::Display, cause: String) -> Self {
+        Self::new(ErrorKind::Io, format!("{action}: {cause}"))
     }
 
     pub(crate) fn signalling(signal: Signal, message: impl Into<String>) -> Self {
@@ -140,7 +148,7 @@ impl Error {
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hints.push(hint.into());
+        self.0.hints.push(without_passwords(&hint.into()).into_owned());
         self
     }
 
@@ -179,7 +187,7 @@ impl Error {
 
     /// Puts `place` ahead of the message, and so settles the row.
     pub(crate) fn within(mut self, place: impl fmt::Display) -> Self {
-        self.0.message = format!("{place}: {}", self.0.message);
+        self.0.message = format!("{}: {}", without_passwords(&place.to_string()), self.0.message);
         self.0.row = None;
         self
     }
@@ -240,7 +248,7 @@ impl Notes {
     }
 
     pub fn say(&self, note: impl Into<String>) {
-        let note = note.into();
+        let note = without_passwords(&note.into()).into_owned();
         if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(note.clone()) {
             (self.listener)(&note);
         }

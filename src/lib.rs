@@ -41,6 +41,7 @@
 
 mod api;
 mod data;
+mod database;
 mod error;
 mod exec;
 mod expr;
@@ -49,6 +50,7 @@ mod io;
 mod lang;
 mod plan;
 mod resources;
+mod secrets;
 mod sort;
 
 pub use api::{
@@ -61,3 +63,4 @@ pub use io::clean_up_on_signals;
 pub use lang::MOST_SCRIPT_BYTES;
 pub use lang::ast::JoinKind;
 pub use resources::{Chosen, ExitingAllocator, Progress, Unit, parse_size, tune_allocator};
+pub use secrets::without_passwords;

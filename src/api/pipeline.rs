@@ -187,7 +187,7 @@ impl fmt::Display for Pipeline {
 
 impl fmt::Debug for Pipeline {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_tuple("Pipeline").field(&self.to_string()).finish()
+        out.debug_tuple("Pipeline").field(&crate::secrets::without_passwords(&self.to_string())).finish()
     }
 }
 
@@ -237,6 +237,10 @@ fn read_options(options: ReadOptions) -> Vec<Part> {
         encoding,
         ragged,
         filename,
+        sheet,
+        record,
+        table,
+        query,
     } = options;
     settings([
         ("from", text(from)),
@@ -254,10 +258,21 @@ fn read_options(options: ReadOptions) -> Vec<Part> {
         ("encoding", text(encoding)),
         ("ragged", ragged.then(|| word("true"))),
         ("filename", text(filename)),
+        ("sheet", text(sheet)),
+        ("record", text(record)),
+        ("table", text(table)),
+        ("query", text(query)),
     ])
 }
 
-fn write_options(WriteOptions { to, header, sep, missing }: WriteOptions) -> Vec<Part> {
+fn write_options(WriteOptions { to, header, sep, missing, table, mode }: WriteOptions) -> Vec<Part> {
     let header = header.map(|header| word(header.to_string()));
-    settings([("to", text(to)), ("header", header), ("sep", text(sep)), ("missing", text(missing))])
+    settings([
+        ("to", text(to)),
+        ("header", header),
+        ("sep", text(sep)),
+        ("missing", text(missing)),
+        ("table", text(table)),
+        ("mode", text(mode)),
+    ])
 }

@@ -121,7 +121,7 @@ fn enter(counts: &mut Vec<RowCount>, name: String, rows: u64, combine: fn(u64, u
 
 fn step_text(script: &str, span: Span, otherwise: &str) -> String {
     let text = script.get(span.start..span.end).filter(|text| !text.is_empty()).unwrap_or(otherwise);
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = crate::secrets::without_passwords(text).split_whitespace().collect::<Vec<_>>().join(" ");
     text.char_indices().nth(LONGEST_STEP).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
 }
 

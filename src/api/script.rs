@@ -164,6 +164,6 @@ impl fmt::Display for Script {
 
 impl fmt::Debug for Script {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_tuple("Script").field(&self.written.text).finish()
+        out.debug_tuple("Script").field(&crate::secrets::without_passwords(&self.written.text)).finish()
     }
 }

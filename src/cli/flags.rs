@@ -108,6 +108,18 @@ pub struct Flags {
     /// Add a field with each file's base name
     #[arg(long, value_name = "KEY", help_heading = READING)]
     filename: Option<String>,
+    /// The sheet of a workbook, by name or number
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    sheet: Option<String>,
+    /// The XML element that is a row
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    record: Option<String>,
+    /// The table to read from a database
+    #[arg(long, value_name = "NAME", help_heading = READING)]
+    table: Option<String>,
+    /// The query to read from a database
+    #[arg(long, value_name = "TEXT", help_heading = READING)]
+    query: Option<String>,
 
     /// The output file, whose extension gives the format and the compression [default: standard output]
     #[arg(short, long, value_name = "PATH", help_heading = WRITING)]
@@ -124,6 +136,12 @@ pub struct Flags {
     /// What a table shows for a missing value
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = WRITING)]
     out_missing: Option<String>,
+    /// The table to write in a database
+    #[arg(long, value_name = "NAME", help_heading = WRITING)]
+    out_table: Option<String>,
+    /// How to write it: create, append or replace [default: create]
+    #[arg(long, value_name = "MODE", help_heading = WRITING)]
+    mode: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -154,6 +172,10 @@ impl Flags {
             encoding: self.encoding.clone(),
             ragged: self.ragged,
             filename: self.filename.clone(),
+            sheet: self.sheet.clone(),
+            record: self.record.clone(),
+            table: self.table.clone(),
+            query: self.query.clone(),
         };
         let header = self.no_out_header.then_some(false);
         Options {
@@ -163,6 +185,8 @@ impl Flags {
             write: WriteOptions {
                 to: self.to.clone(),
                 header,
+                table: self.out_table.clone(),
+                mode: self.mode.clone(),
                 sep: self.out_sep.clone(),
                 missing: self.out_missing.clone(),
             },

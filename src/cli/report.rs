@@ -17,6 +17,7 @@ pub fn print_stats(report: &Report, form: StatsForm) {
 
 /// `origin` names the file that `script` came from.
 pub fn print(error: &Error, script: &str, origin: Option<&str>) {
+    let script = &*gaul::without_passwords(script);
     let mut report = Group::with_title(Level::ERROR.primary_title(error.message()));
     if let Some(span) = error.span().map(|span| span.start..span.end).filter(|span| script.get(span.clone()).is_some())
     {

@@ -1,5 +1,9 @@
 //! Slots: the numbers by which a plan knows its columns. Each is filled in one place and never changed.
 
+use std::collections::HashMap;
+
+use arrow_schema::DataType;
+
 use super::types::Kind;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -32,21 +36,36 @@ impl Repr {
 
 /// Every slot of one plan.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Slots(Vec<Repr>);
+pub(crate) struct Slots {
+    reprs: Vec<Repr>,
+    /// For the values of a typed source, their kind and the type that they had there, to be written with it again.
+    stored_types: HashMap<Slot, (Kind, DataType)>,
+}
 
 impl Slots {
     pub fn add(&mut self, repr: Repr) -> Slot {
-        self.0.push(repr);
-        Slot(self.0.len() as u32 - 1)
+        self.reprs.push(repr);
+        Slot(self.reprs.len() as u32 - 1)
     }
 
-    /// A new slot that is stored as `slot` is.
+    pub fn set_stored_type(&mut self, slot: Slot, kind: Kind, of: DataType) {
+        self.stored_types.insert(slot, (kind, of));
+    }
+
+    /// `None` if the values are taken as another kind by now.
+    pub fn stored_type(&self, slot: Slot, kind: &Kind) -> Option<&DataType> {
+        self.stored_types.get(&slot).filter(|(known, _)| known == kind).map(|(_, of)| of)
+    }
+
+    /// A new slot for values that are taken from `slot`.
     pub fn add_like(&mut self, slot: Slot) -> Slot {
-        self.add(self.repr(slot).clone())
+        let added = self.add(self.repr(slot).clone());
+        self.stored_types.extend(self.stored_types.get(&slot).cloned().map(|stored| (added, stored)));
+        added
     }
 
     pub fn repr(&self, slot: Slot) -> &Repr {
-        &self.0[slot.0 as usize]
+        &self.reprs[slot.0 as usize]
     }
 
     /// The slots of a list's items; none for any other slot.

@@ -91,13 +91,13 @@ struct AdjacentFeed<'a, S> {
     next: Box<dyn Feed + 'a>,
 }
 
-struct Onward<'a> {
+struct Downstream<'a> {
     feed: &'a mut dyn Feed,
     at: At,
     is_held: bool,
 }
 
-impl Outlet for Onward<'_> {
+impl Outlet for Downstream<'_> {
     fn push(&mut self, frame: Frame, _: bool, piece: Option<ListPiece>) -> Result<()> {
         self.feed.push(frame, At { is_last: false, piece, ..self.at })
     }
@@ -111,7 +111,7 @@ impl<S: Default + Send> Feed for AdjacentFeed<'_, S> {
     fn push(&mut self, frame: Frame, at: At) -> Result<()> {
         let Adjacent { batching, push, consume, turns, next, .. } = self.sink;
         let mut records = self.writer.unsorted(|writer| push(writer, &frame, at))?;
-        let mut onward = Onward { feed: &mut *self.next, at, is_held: traits(*next).is_held };
+        let mut outlet = Downstream { feed: &mut *self.next, at, is_held: traits(*next).is_held };
         let whole =
             self.taker.in_turn(turns, at.task, at.is_last, |Unended { records: before, has_begun, state }| {
                 records.put_first(before);
@@ -120,12 +120,12 @@ impl<S: Default + Send> Feed for AdjacentFeed<'_, S> {
                 let end = if is_piece { records.len() - 1 } else { last_start };
                 let start = if is_piece || *has_begun { first_end.min(end) } else { 0 };
                 records
-                    .split(0..start, *batching, has_begun, is_piece, &mut |batch| consume(state, batch, &mut onward))?;
+                    .split(0..start, *batching, has_begun, is_piece, &mut |batch| consume(state, batch, &mut outlet))?;
                 *before = records.copy_from(end);
                 Ok(start..end)
             })?;
         let mut state = S::default();
-        records.split(whole, *batching, &mut false, false, &mut |batch| consume(&mut state, batch, &mut onward))
+        records.split(whole, *batching, &mut false, false, &mut |batch| consume(&mut state, batch, &mut outlet))
     }
 
     fn next(&mut self) -> Option<&mut dyn Feed> {

@@ -7,6 +7,7 @@ mod counts;
 mod engine;
 mod group;
 mod join;
+mod loading;
 mod narrow;
 mod nested;
 mod outputs;

@@ -1,14 +1,17 @@
 //! A run's outputs. They stay open when it starts over or resumes, and get their names together at its end.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
+use super::loading::Loaded;
 use crate::error::{Error, Result, Signal};
-use crate::format::Encoder;
-use crate::io::{Compression, Destination, Finished, Folders, Job, Output, uninterrupted};
+use crate::format::{Encoder, Format};
+use crate::io::{Compression, Destination, Finished, Folders, Job, Output, local_path, scheme, uninterrupted};
 use crate::plan::Plan;
-use crate::plan::op::{Op, Target};
+use crate::plan::op::{Op, Target, Writer};
 
 /// An output, with what goes around its rows.
 pub(super) struct File {
@@ -50,42 +53,86 @@ impl File {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Outputs {
     files: Vec<(Target, Mutex<File>)>,
+    loaded: Vec<(Target, Loaded)>,
     /// The files that are written one for each value. They are dropped before the folders that were made for them.
-    pub finished: Mutex<Vec<Finished>>,
-    pub folders: Mutex<Folders>,
+    finished: Mutex<Vec<Finished>>,
+    folders: Mutex<Folders>,
+    pub tmp: PathBuf,
 }
 
 impl Outputs {
+    pub fn new(tmp: &Path) -> Outputs {
+        let (finished, folders) = Default::default();
+        Outputs { files: Vec::new(), loaded: Vec::new(), finished, folders, tmp: tmp.to_owned() }
+    }
+
+    fn destination(&self, path: &Path) -> Result<Destination> {
+        Ok(match scheme(path).as_deref() {
+            Some("s3") => Destination::Object { url: path.to_string_lossy().into_owned(), tmp: self.tmp.clone() },
+            _ => Destination::Path(local_path(path)?),
+        })
+    }
+
+    /// For one of the files that are written one for each value.
+    pub fn in_new_folders(&self, path: &Path) -> Result<Destination> {
+        let destination = self.destination(path)?;
+        if let Destination::Path(path) = &destination {
+            self.folders.lock().create_for(path)?;
+        }
+        Ok(destination)
+    }
+
+    /// Keeps such a file until the commit.
+    pub fn set_aside(&self, mut finished: Finished) -> Result<()> {
+        finished.park().map(|()| self.finished.lock().push(finished))
+    }
+
     /// Opens what `plan` writes, so that a path that cannot be written fails before the work is done.
     /// False if an output that has rows already would now need another header.
     pub fn open(&mut self, plan: &Plan, result: &Destination) -> Result<bool> {
         let mut writes = Vec::new();
         plan.visit(&mut |_| {}, &mut |op| writes.extend(if let Op::Write(write) = op { Some(write) } else { None }));
         for write in writes {
-            if let Some(file) = self.get(&write.target) {
-                let mut file = file.lock();
-                file.encoder = Arc::clone(&write.encoder);
-                if write.format != crate::format::Format::Table
-                    && file.header.as_ref().is_some_and(|header| *header != write.encoder.header())
-                {
+            let destination = match (&write.target, result) {
+                (Target::File(path), _) | (Target::Result, Destination::Path(path)) => self.destination(path)?,
+                (Target::Result, _) => result.clone(),
+                (Target::Files(_), _) => continue,
+            };
+            let target = write.target.clone();
+            match (&write.writer, self.get(&target)) {
+                (Writer::Bytes(encoder), Some(file)) => {
+                    let mut file = file.lock();
+                    file.encoder = Arc::clone(encoder);
+                    if write.format != Some(Format::Table)
+                        && file.header.as_ref().is_some_and(|header| *header != encoder.header())
+                    {
+                        return Ok(false);
+                    }
+                }
+                (Writer::Bytes(encoder), None) => {
+                    self.files.push((target, Mutex::new(File::create(destination, write.compression, encoder)?)));
+                }
+                (Writer::Rows(_), _) if self.loaded(&target).is_some_and(|loaded| loaded.has_rows.load(Relaxed)) => {
                     return Ok(false);
                 }
-                continue;
+                (Writer::Rows(loading), _) => {
+                    // The new one comes first, or a FIFO's reader would see its end.
+                    let loaded = Loaded {
+                        loader: loading.open(destination, write.compression, &self.tmp)?,
+                        has_rows: false.into(),
+                    };
+                    self.loaded.retain(|(known, _)| *known != target);
+                    self.loaded.push((target, loaded));
+                }
             }
-            let destination = match &write.target {
-                Target::Result => result.clone(),
-                Target::File(path) => Destination::Path(path.clone()),
-                Target::Files(_) => continue,
-            };
-            self.files.push((
-                write.target.clone(),
-                Mutex::new(File::create(destination, write.compression, &write.encoder)?),
-            ));
         }
         Ok(true)
+    }
+
+    pub fn loaded(&self, target: &Target) -> Option<&Loaded> {
+        self.loaded.iter().find(|(known, _)| known == target).map(|(_, loaded)| loaded)
     }
 
     pub fn get(&self, target: &Target) -> Option<&Mutex<File>> {
@@ -95,22 +142,28 @@ impl Outputs {
     /// Whether anyone may have seen a byte.
     pub fn has_handed_on(&self) -> bool {
         self.files.iter().map(|(_, file)| file.lock()).any(|file| file.header.is_some() && !file.is_retractable())
+            || self.loaded.iter().any(|(_, loaded)| loaded.has_rows.load(Relaxed) && !loaded.loader.is_retractable())
     }
 
     /// Takes back all that has been written, none of which has been handed on.
     pub fn retract(&mut self) {
         self.files.retain(|(_, file)| !file.lock().is_retractable());
+        self.loaded.retain(|(_, loaded)| !loaded.loader.is_retractable());
         self.finished.get_mut().clear();
     }
 
     pub fn commit(self) -> Result<()> {
         let mut finished = std::mem::take(&mut *self.finished.lock());
-        for (_, file) in self.files {
-            match file.into_inner().finish() {
+        let files = self.files.into_iter().map(|(_, file)| file.into_inner().finish());
+        for outcome in files.chain(self.loaded.into_iter().map(|(_, loaded)| loaded.loader.finish())) {
+            match outcome {
                 Err(error) if error.signal() == Some(Signal::ClosedPipe) => {}
                 other => finished.push(other?),
             }
         }
+        // A server is likelier to refuse than a rename is, and may take long.
+        let (elsewhere, finished): (Vec<_>, Vec<_>) = finished.into_iter().partition(Finished::is_elsewhere);
+        elsewhere.into_iter().try_for_each(Finished::commit)?;
         uninterrupted(finished.len(), || {
             finished.into_iter().try_for_each(Finished::commit).map(|()| self.folders.into_inner().keep())
         })

@@ -11,7 +11,7 @@ use super::pass::Worker;
 use super::sink::{Sink, Traits, traits};
 use crate::data::{SlotSet, Slots};
 use crate::error::{Error, Result, Signal};
-use crate::format::{Binding, Dataset, Scan, ScanRequest};
+use crate::format::{Binding, Dataset, Format, Scan, ScanRequest};
 use crate::plan::op::{Op, Start};
 use crate::plan::{Plan, Reliance};
 
@@ -115,7 +115,8 @@ impl Engine<'_> {
         if !self.inputs.datasets[input].watches_every_key() {
             return self.is_doubtful(input, Reliance::Markers);
         }
-        self.plan.needs_all_keys || self.plan.has_op(|op| matches!(op, Op::Write(write) if !write.format.is_json()))
+        self.plan.needs_all_keys
+            || self.plan.has_op(|op| matches!(op, Op::Write(write) if !write.format.is_some_and(Format::is_json)))
     }
 
     fn make_sure_of(&self, input: usize, traits: Traits) -> Result<()> {
@@ -146,12 +147,23 @@ impl Engine<'_> {
         let (dataset, can_resume) =
             (&datasets[input], can_resume(self.plan, input) && !traits.is_held && !traits.is_rereading);
         let is_doubtful = !traits.is_rereading && self.is_doubtful(input, Reliance::Parsed);
-        let keep = mode.is_trial || scans[input].load(Relaxed) > 1 || (is_doubtful && !can_resume);
+        let keep =
+            mode.is_trial || scans[input].load(Relaxed) > 1 || (is_doubtful && !(can_resume && dataset.is_endless()));
         if traits.is_exposed || (dataset.is_pipe() && !keep) {
             self.make_sure_of_others(Some(input), traits)?;
         }
+        if let Some(parts) = dataset.parts(binding, live, traits.is_sequenced, self.resources) {
+            let _pass = self.begin_scan(dataset, false, sink);
+            let run_task = |(): &mut (), worker: &mut Worker| {
+                let Some((task, part)) = parts.next() else { return Ok(false) };
+                worker.start(task);
+                parts.read(part?, |frame, is_last| worker.push(frame, is_last, None)).map(|()| true)
+            };
+            return self.pass(sink, run_task).map(|()| self.inputs.end_scan(input)).map_err(|(_, error)| error);
+        }
         // A pipe that streams is not held back: it goes on where it can, and else it stops.
-        if traits.is_exposed && is_doubtful && (!can_resume || (self.could_change_rows(input) && !dataset.is_pipe())) {
+        if traits.is_exposed && is_doubtful && (!can_resume || (self.could_change_rows(input) && !dataset.is_endless()))
+        {
             self.make_sure_of(input, traits)?;
         }
         // With a pipe in the run, it may be too late to start over by the time that a kernel reads the cell.

@@ -15,13 +15,16 @@ use super::outputs::Outputs;
 use super::reading::{Culprit, Inputs, Mode, settle};
 use super::sequenced::Carries;
 use crate::data::{Frame, Kind};
+use crate::database::Database;
 use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
 use crate::io::{Destination, Location};
 use crate::lang::ast::Script;
-use crate::plan::op::{Group, Op, Start};
+use crate::plan::op::{Group, Op, Start, Writer};
 use crate::plan::{self, Host, Plan, Reliance, Settings};
-use crate::resources::{COLUMN_ONCE, COLUMN_PER_WORKER, Meter, Resources, Spill, most_columns, size_text};
+use crate::resources::{
+    COLUMN_ONCE, COLUMN_PER_WORKER, LEAST_MEMORY, Meter, Resources, Spill, most_columns, size_text,
+};
 
 /// What a run may use.
 #[derive(Clone)]
@@ -79,15 +82,19 @@ impl Host for Session<'_> {
         if let Some(number) = inputs.iter().position(|input| is_same(input) && input.options == *options) {
             return Ok((number, Arc::clone(&inputs[number].dataset)));
         }
-        if let Some(used) = inputs
-            .iter()
-            .find(|input| input.dataset.is_pipe() && (is_same(input) || is_stdin(files) && is_stdin(&input.files)))
-        {
+        if let Some(used) = inputs.iter().find(|input| {
+            input.dataset.has_named_pipe() && (is_same(input) || is_stdin(files) && is_stdin(&input.files))
+        }) {
             return Err(Error::meta(format!("{} is a pipe, so it cannot be read in two ways", used.dataset.name())));
         }
         let embedded = files.first().and_then(|file| self.settings.embedded.inputs.get(file));
-        let locations = embedded.map_or_else(|| locations(files), |location| Ok(vec![Location::clone(location)]))?;
-        let dataset = Arc::new(Dataset::open(locations, options, &self.sampling, &self.settings.notes)?);
+        let (resources, notes) = (&self.sampling, &self.settings.notes);
+        let database = if let [url] = files { Database::at(url)? } else { None };
+        let dataset = Arc::new(match (embedded, database) {
+            (Some(location), _) => Dataset::open(vec![Location::clone(location)], options, resources, notes)?,
+            (None, Some(database)) => Dataset::of_rows(database.read(options)?, options, resources, notes)?,
+            _ => Dataset::open(locations(files)?, options, resources, notes)?,
+        });
         inputs.push(Input { files: files.to_vec(), options: options.clone(), dataset: Arc::clone(&dataset) });
         Ok((inputs.len() - 1, dataset))
     }
@@ -131,13 +138,25 @@ impl<'a> Session<'a> {
 
     pub fn resources(&self, plan: &Plan) -> Result<Arc<Resources>> {
         // One input is read at a time, but every output is open throughout.
-        let decoders = self.datasets().into_iter().map(|dataset| dataset.decoder_memory());
-        let decoder = decoders.fold((0, 0), |most, need| (most.0.max(need.0), most.1.max(need.1)));
+        let (datasets, mut decoder) = (self.datasets(), (0, 0));
+        let mut start = |start: &Start| {
+            if let Start::Scan { input, binding, live } = start {
+                let need = datasets[*input].memory(binding, live);
+                decoder = (need.0.max(decoder.0), need.1.max(decoder.1));
+            }
+        };
+        plan.visit(&mut start, &mut |_| {});
+        decoder.0 = datasets.iter().fold(decoder.0, |total, dataset| total.saturating_add(dataset.standing_memory()));
         let (mut encoder, mut spare, mut columns) = ((0, 0), 0, 0);
+        let mut is_typed = datasets.iter().any(|dataset| dataset.is_typed());
         plan.visit(&mut |_| {}, &mut |op| match op {
             Op::Write(write) => {
                 let memory = write.compression.encoder_memory();
                 encoder = (encoder.0 + memory.once, encoder.1.max(memory.per_worker));
+                if let Writer::Rows(loading) = &write.writer {
+                    let memory = loading.memory();
+                    (encoder, is_typed) = ((encoder.0 + memory.once, encoder.1 + memory.per_worker), true);
+                }
             }
             Op::Group(Group { streamed: None, .. }) => spare = 7,
             Op::Join(_) | Op::Aggregate(_) | Op::Each { .. } => spare = spare.max(5),
@@ -156,6 +175,15 @@ impl<'a> Session<'a> {
                 "the script reads or pivots {columns} columns in all, and the most that fit are {most}"
             ));
             return Err(error.hint(format!("raise --memory, which is {}", size_text(self.limits.memory))));
+        }
+        // The sizes of a typed file's pages and batches are the file's to choose.
+        let least = [decoder.0, decoder.1, encoder.0, encoder.1].into_iter().fold(LEAST_MEMORY, usize::saturating_add);
+        if is_typed && least > self.limits.memory {
+            let error =
+                Error::data(format!("the pages and batches of this run's files need about {}", size_text(least)));
+            return Err(
+                error.hint(format!("use fewer fields, or raise --memory, which is {}", size_text(self.limits.memory)))
+            );
         }
         let once = decoder.0 + encoder.0 + columns * COLUMN_ONCE;
         Ok(Arc::new(self.limits.resources((once, decoder.1 + encoder.1 + columns * COLUMN_PER_WORKER), spare)))
@@ -177,7 +205,7 @@ impl<'a> Session<'a> {
                     let is_typo = error.hints().iter().any(|hint| hint.starts_with("did you mean"));
                     self.settle_where(|_, dataset| dataset.has_open_schema() && !(dataset.is_pipe() && is_typo))?
                 }
-                (Some(Signal::Incomparable), _) => self.settle_where(|_, dataset| !dataset.is_pipe())?,
+                (Some(Signal::Incomparable), _) => self.settle_where(|_, dataset| !dataset.is_endless())?,
                 _ => false,
             };
             if !has_changed {
@@ -229,7 +257,8 @@ impl<'a> Session<'a> {
             _ = self.checkpoint.set(Checkpoint::open(folder, &self.settings.notes)?);
         }
         self.may_discover.set(true);
-        let (mut outputs, mut carries, mut mode) = (Outputs::default(), Carries::default(), Mode::default());
+        let (mut outputs, mut carries, mut mode) =
+            (Outputs::new(&self.limits.tmp[0]), Carries::default(), Mode::default());
         // What made the run resume, in case the new plan turns out not to fit what has been written.
         let mut contradiction = None;
         loop {
@@ -248,6 +277,7 @@ impl<'a> Session<'a> {
                     }
                     Ok(()) => {
                         plan.tallies.iter().for_each(|tally| tally.say(&self.settings.notes));
+                        self.datasets().iter().for_each(|dataset| dataset.close());
                         return outputs
                             .commit()
                             .map(|()| self.checkpoint.get().into_iter().for_each(Checkpoint::remove));

@@ -19,40 +19,68 @@ use super::sequenced::{TurnTaker, run_starts};
 use super::sink::{At, Feed, Sink, Traits, at_origin, chain};
 use crate::data::{Frame, Slot};
 use crate::error::{Error, Result, Signal};
-use crate::io::{Destination, Job};
-use crate::plan::op::{Target, Write};
+use crate::format::Encoder;
+use crate::io::Job;
+use crate::plan::op::{Target, Write, Writer};
 use crate::resources::Turns;
 
 pub(super) fn run(engine: &Engine, write: &Write, upstream: Upstream, next: &dyn Sink) -> Result<()> {
     let Some(outputs) = engine.outputs else { return upstream(next) };
+    let encoder = match &write.writer {
+        Writer::Bytes(encoder) => encoder,
+        Writer::Rows(loading) => return super::loading::run(write, &**loading, outputs, upstream, next),
+    };
     if let Target::Files(paths) = write.target {
-        let sink = FilesSink { write, paths, outputs, turns: Turns::new(None) };
+        let sink = FilesSink { write, encoder, paths, outputs, turns: Turns::new(None) };
         upstream(&sink)?;
         return sink.turns.lock().take().map_or(Ok(()), |(_, file)| sink.release(file));
     }
     let Some(file) = outputs.get(&write.target) else { return upstream(next) };
     let room = engine.resources.threads * engine.resources.work / 2;
-    let sink = WriteSink {
-        write,
-        file,
-        room,
-        queue: Mutex::default(),
-        changed: Condvar::new(),
-        next,
-        next_end: AtomicU64::new(u64::MAX),
-    };
+    let (queue, changed, onward) = (Mutex::default(), Condvar::new(), Onward::new(next));
+    let sink = WriteSink { write, encoder: &**encoder, file, room, queue, changed, onward };
     engine.fill_file(write, file, upstream, &sink)
 }
 
 struct WriteSink<'a> {
     write: &'a Write,
+    encoder: &'a dyn Encoder,
     file: &'a Mutex<File>,
     room: usize,
     queue: Mutex<Queue>,
     changed: Condvar,
-    next: &'a dyn Sink,
-    /// The first task that the sinks after this one do not want. This one goes on.
-    next_end: AtomicU64,
+    onward: Onward<'a>,
+}
+
+/// The sinks after one that writes. That they have had enough does not stop that one.
+pub(super) struct Onward<'a> {
+    pub next: &'a dyn Sink,
+    /// The first task that they do not want.
+    end: AtomicU64,
+}
+
+impl<'a> Onward<'a> {
+    pub fn new(next: &'a dyn Sink) -> Self {
+        Onward { next, end: AtomicU64::new(u64::MAX) }
+    }
+
+    pub fn restart(&self) {
+        self.end.store(u64::MAX, SeqCst);
+    }
+
+    /// Runs `pass`, which feeds them, if they still want the task.
+    pub fn pass(&self, task: u64, pass: impl FnOnce() -> Result<()>) -> Result<()> {
+        let is_wanted = || task < self.end.load(SeqCst);
+        match if is_wanted() { pass() } else { Ok(()) } {
+            Err(error) if is_quiet(&error) => {
+                self.end.fetch_min(task + 1, SeqCst);
+                chain(self.next).for_each(|sink| sink.cancel_from(task + 1));
+                Ok(())
+            }
+            Err(error) if error.signal() == Some(Signal::Cancelled) && !is_wanted() => Ok(()),
+            other => other,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -122,11 +150,11 @@ impl WriteSink<'_> {
 
 impl Sink for WriteSink<'_> {
     fn feed(&self) -> Box<dyn Feed + '_> {
-        Box::new(WriteFeed { sink: self, buffer: Vec::new(), size: 0, ended: None, next: self.next.feed() })
+        Box::new(WriteFeed { sink: self, buffer: Vec::new(), size: 0, ended: None, next: self.onward.next.feed() })
     }
 
     fn next(&self) -> Option<&dyn Sink> {
-        Some(self.next)
+        Some(self.onward.next)
     }
 
     fn describe(&self, traits: &mut Traits) {
@@ -135,7 +163,7 @@ impl Sink for WriteSink<'_> {
 
     fn restart(&self) {
         *self.queue.lock() = Queue::default();
-        self.next_end.store(u64::MAX, SeqCst);
+        self.onward.restart();
     }
 
     fn cancel_from(&self, task: u64) {
@@ -154,39 +182,23 @@ struct WriteFeed<'a> {
     next: Box<dyn Feed + 'a>,
 }
 
-impl WriteFeed<'_> {
-    /// Runs `pass` for the sinks after this one. That they have had enough does not stop this one.
-    fn pass_on(&mut self, task: u64, pass: impl FnOnce(&mut dyn Feed) -> Result<()>) -> Result<()> {
-        let is_wanted = || task < self.sink.next_end.load(SeqCst);
-        match if is_wanted() { pass(&mut *self.next) } else { Ok(()) } {
-            Err(error) if is_quiet(&error) => {
-                self.sink.next_end.fetch_min(task + 1, SeqCst);
-                chain(self.sink.next).for_each(|sink| sink.cancel_from(task + 1));
-                Ok(())
-            }
-            Err(error) if error.signal() == Some(Signal::Cancelled) && !is_wanted() => Ok(()),
-            other => other,
-        }
-    }
-}
-
 impl Feed for WriteFeed<'_> {
     fn push(&mut self, frame: Frame, at: At) -> Result<()> {
-        let WriteSink { write, queue, .. } = self.sink;
+        let WriteSink { write, encoder, queue, onward, .. } = self.sink;
         let rows = write.only.map_or_else(|| frame.clone(), |flag| frame.clone().filter(&frame.get(flag).bools()));
-        write.encoder.check_wanted()?;
-        if write.encoder.needs_order() {
+        encoder.check_wanted()?;
+        if encoder.needs_order() {
             self.sink.work_until(&mut queue.lock(), at.task, |queue| at.task <= queue.oldest)?;
         }
         if !rows.is_empty() {
             self.buffer.reserve(self.size + self.size / 16);
-            at_origin(&rows, write.encoder.encode(&rows, at.piece, &mut self.buffer))
+            at_origin(&rows, encoder.encode(&rows, at.piece, &mut self.buffer))
                 .map_err(|error| error.at(write.span))?;
             self.size = self.buffer.len().min(1 << 20);
             self.ended = at.is_last.then_some(at.task);
             self.buffer = self.sink.submit(at.task, std::mem::take(&mut self.buffer), at.is_last)?;
         }
-        self.pass_on(at.task, |next| next.push(frame, at))
+        onward.pass(at.task, || self.next.push(frame, at))
     }
 
     fn next(&mut self) -> Option<&mut dyn Feed> {
@@ -197,7 +209,7 @@ impl Feed for WriteFeed<'_> {
         if self.ended != Some(task) {
             self.sink.submit(task, Vec::new(), true)?;
         }
-        self.pass_on(task, |next| next.end(task))
+        self.sink.onward.pass(task, || self.next.end(task))
     }
 }
 
@@ -207,6 +219,7 @@ type OpenFile = (Vec<u8>, Arc<Mutex<File>>);
 /// A file for each path. The rows of one path come together, so few files are open at a time.
 struct FilesSink<'a> {
     write: &'a Write,
+    encoder: &'a Arc<dyn Encoder>,
     paths: Slot,
     outputs: &'a Outputs,
     turns: Turns<Option<OpenFile>>,
@@ -216,10 +229,7 @@ impl FilesSink<'_> {
     /// Finishes the file, unless another worker is still writing to it.
     fn release(&self, file: Arc<Mutex<File>>) -> Result<()> {
         let Some(file) = Arc::into_inner(file) else { return Ok(()) };
-        let mut finished = file.into_inner().finish()?;
-        finished.park()?;
-        self.outputs.finished.lock().push(finished);
-        Ok(())
+        self.outputs.set_aside(file.into_inner().finish()?)
     }
 
     fn append(&self, open: &mut Option<OpenFile>, path: &[u8], rows: Vec<u8>) -> Result<(Job, Arc<Mutex<File>>)> {
@@ -227,13 +237,8 @@ impl FilesSink<'_> {
             Some((known, file)) if known == path => file,
             before => {
                 before.map_or(Ok(()), |(_, file)| self.release(file))?;
-                let path = Path::new(OsStr::from_bytes(path));
-                self.outputs.folders.lock().create_for(path)?;
-                Arc::new(Mutex::new(File::create(
-                    Destination::Path(path.to_owned()),
-                    self.write.compression,
-                    &self.write.encoder,
-                )?))
+                let destination = self.outputs.in_new_folders(Path::new(OsStr::from_bytes(path)))?;
+                Arc::new(Mutex::new(File::create(destination, self.write.compression, self.encoder)?))
             }
         };
         *open = Some((path.to_vec(), Arc::clone(&file)));
@@ -266,7 +271,7 @@ impl Feed for (&FilesSink<'_>, TurnTaker) {
         let (mut parts, mut start) = (Vec::new(), 0);
         for run in run_starts(&frame, Some(sink.paths), &mut None).chunk_by(|_, is_start| !is_start) {
             let (rows, mut bytes) = (frame.slice(start..start + run.len()), Vec::new());
-            at_origin(&rows, sink.write.encoder.encode(&rows, None, &mut bytes))?;
+            at_origin(&rows, sink.encoder.encode(&rows, None, &mut bytes))?;
             parts.push((paths.get(start).unwrap_or_default(), bytes));
             start += run.len();
         }

@@ -9,8 +9,10 @@ pub(crate) use genomic::{SAMPLE_NAME, Verbatim};
 pub(crate) use options::separator_byte;
 pub use options::{Format, ReadOptions, WriteOptions};
 pub(crate) use read::{
-    Binding, Change, Dataset, InputStyle, JsonValues, Passed, Scan, ScanRequest, locations, resolve_type, schema_json,
+    Binding, Bound, Change, Dataset, InputStyle, JsonValues, Passed, RowSource, Scan, ScanRequest, SourceColumn,
+    locations, resolve_type, schema_json,
 };
 pub(crate) use write::{
-    Encoder, Encoding, ListPiece, changed_samples, encoder, genomic_encoder, still_fits, write_json_values,
+    Encoder, Encoding, InTurn, ListPiece, Loader, Loading, changed_samples, encoder, exact, genomic_encoder,
+    still_fits, typed_loading, write_json_values,
 };

@@ -28,6 +28,16 @@ pub enum Format {
     Gff,
     /// Features, in the Gene Transfer Format.
     Gtf,
+    /// Apache Parquet.
+    Parquet,
+    /// Apache Avro's container files.
+    Avro,
+    /// Apache Arrow's IPC files, and on input its streams too.
+    Arrow,
+    /// An Excel workbook. Input only.
+    Xlsx,
+    /// XML, of which some elements are the rows. Input only.
+    Xml,
     /// Aligned columns for people to read. Output only.
     Table,
 }
@@ -43,6 +53,11 @@ const NAMES: &[(Format, &str, &[&str])] = &[
     (Format::Bed, "bed", &[]),
     (Format::Gff, "gff", &["gff3"]),
     (Format::Gtf, "gtf", &[]),
+    (Format::Parquet, "parquet", &["pq"]),
+    (Format::Avro, "avro", &[]),
+    (Format::Arrow, "arrow", &["feather", "ipc"]),
+    (Format::Xlsx, "xlsx", &["xlsm"]),
+    (Format::Xml, "xml", &[]),
     (Format::Table, "table", &[]),
 ];
 
@@ -55,7 +70,7 @@ impl Format {
 
     /// Refuses a file name that promises a format which gaul does not write, so that none holds another than it says.
     pub(crate) fn refuse_unsupported(extension: &str) -> Result<()> {
-        const OTHERS: [&str; 10] = ["parquet", "avro", "arrow", "feather", "xlsx", "xls", "xml", "bam", "bcf", "zip"];
+        const OTHERS: [&str; 7] = ["xls", "bam", "bcf", "zip", "arrows", "db", "sqlite"];
         if OTHERS.iter().any(|other| other.eq_ignore_ascii_case(extension)) {
             return Err(
                 Error::meta(format!("gaul does not write .{extension} files")).hint("name another format with --to")
@@ -66,6 +81,11 @@ impl Format {
 
     pub(crate) fn is_genomic(self) -> bool {
         matches!(self, Format::Vcf | Format::Bed | Format::Gff | Format::Gtf)
+    }
+
+    /// Whether its files state their own types.
+    pub(crate) fn is_typed(self) -> bool {
+        matches!(self, Format::Parquet | Format::Avro | Format::Arrow)
     }
 
     pub(crate) fn is_json(self) -> bool {
@@ -125,6 +145,14 @@ pub struct ReadOptions {
     pub ragged: bool,
     /// Add a field of this name that holds the file's base name.
     pub filename: Option<String>,
+    /// A workbook's sheet, by its name or its number from 1.
+    pub sheet: Option<String>,
+    /// The XML element that is a row.
+    pub record: Option<String>,
+    /// A database's table.
+    pub table: Option<String>,
+    /// A database's query: SQL, or for MongoDB a filter or a list of stages in JSON.
+    pub query: Option<String>,
 }
 
 /// How to write an output.
@@ -138,6 +166,10 @@ pub struct WriteOptions {
     pub sep: Option<String>,
     /// What a table shows for a missing value.
     pub missing: Option<String>,
+    /// A database's table.
+    pub table: Option<String>,
+    /// What becomes of a table that is there: `create` fails, and is the default; else `append` or `replace`.
+    pub mode: Option<String>,
 }
 
 /// The byte that a separator option names.

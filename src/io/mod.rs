@@ -1,18 +1,22 @@
 //! Bytes in and out: sources, sinks, compression, atomic files and spill files.
 //!
-//! Nothing here starts a thread. Each operation is split into a short ordered part and a long part that the
+//! Only a [`Stream`] has a thread of its own. Each other operation is split into a short ordered part and a long part that the
 //! engine's workers run side by side.
 
 mod compression;
 mod input;
 mod output;
+mod remote;
 mod spill;
 mod system;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
-pub(crate) use input::{Block, Input, Location};
+pub(crate) use input::{Block, Input, Location, SharedFile, Stream, Supply};
 pub use output::clean_up_on_signals;
 pub(crate) use output::{Destination, Finished, Folders, Job, Output, Written, remove_provisional, uninterrupted};
+#[cfg(feature = "databases")]
+pub(crate) use remote::{decoded, parse_url, tls_provider, url_name};
+pub(crate) use remote::{download, local_path, scheme};
 pub(crate) use spill::{SpillFile, Stretch};

@@ -143,7 +143,14 @@ impl Builder<'_> {
     pub(super) fn hand_over(&mut self, rows: &Rows, receiver: &Receiver) -> Result<()> {
         let encoder = (receiver.encoder)(self.fit(&Term::new(rows.shape.clone(), "", self.span), &receiver.row)?);
         let (target, compression, format) = (Target::Result, Compression::None, Format::Jsonl);
-        self.emit(Op::Write(Write { target, compression, format, encoder, only: None, span: self.span }));
+        self.emit(Op::Write(Write {
+            target,
+            compression,
+            format: Some(format),
+            writer: super::op::Writer::Bytes(encoder),
+            only: None,
+            span: self.span,
+        }));
         Ok(())
     }
 

@@ -4,22 +4,24 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::builder::Builder;
-use super::op::{Op, Store, Stream, Target, Write};
+use super::op::{Op, Store, Stream, Target, Write, Writer};
 use super::scope::Rows;
 use super::{Reliance, Settings};
 use crate::data::joining::concatenate;
 use crate::data::{Kind, Leaf, Repr, Shape, Slot};
+use crate::database::Database;
 use crate::error::{Error, Result, shown};
-use crate::format::{Encoding, Format, ReadOptions, WriteOptions, encoder, separator_byte};
-use crate::io::{Compression, FileName};
+use crate::format::{Encoding, Format, ReadOptions, WriteOptions, encoder, separator_byte, typed_loading};
+use crate::io::{Compression, FileName, local_path, scheme};
 use crate::lang::ast::{Endpoint, Expr, ExprKind, Name};
 use crate::sort::key::Order;
 
 const READ_OPTIONS: &[&str] = &[
     "from", "types", "schema", "sep", "header", "names", "skip", "missing", "lists", "true", "false", "decimal",
-    "encoding", "ragged", "filename",
+    "encoding", "ragged", "filename", "sheet", "record", "table", "query",
 ];
-const WRITE_OPTIONS: &[&str] = &["to", "header", "sep", "missing", "out_header", "out_sep", "out_missing"];
+const WRITE_OPTIONS: &[&str] =
+    &["to", "header", "sep", "missing", "out_header", "out_sep", "out_missing", "table", "mode"];
 
 fn unknown_option(name: &Name, step: &str, known: &[&str]) -> Error {
     let error = Error::meta(format!("there is no {step} option `{}`", name.text)).at(name.span);
@@ -64,6 +66,10 @@ impl Builder<'_> {
                 "encoding" => options.encoding = Some(self.constant_text(value)?),
                 "ragged" => options.ragged = self.constant_flag(value)?,
                 "filename" => options.filename = Some(self.constant_text(value)?),
+                "sheet" => options.sheet = Some(self.constant_text(value)?),
+                "record" => options.record = Some(self.constant_text(value)?),
+                "table" => options.table = Some(self.constant_text(value)?),
+                "query" => options.query = Some(self.constant_text(value)?),
                 _ => return Err(unknown_option(name, "read", READ_OPTIONS)),
             }
         }
@@ -78,6 +84,8 @@ impl Builder<'_> {
                 "header" | "out_header" => options.header = Some(self.constant_flag(value)?),
                 "sep" | "out_sep" => options.sep = Some(self.constant_text(value)?),
                 "missing" | "out_missing" => options.missing = Some(self.constant_text(value)?),
+                "table" => options.table = Some(self.constant_text(value)?),
+                "mode" => options.mode = Some(self.constant_text(value)?),
                 _ => return Err(unknown_option(name, "write", WRITE_OPTIONS)),
             }
         }
@@ -168,6 +176,17 @@ impl Builder<'_> {
         options: &WriteOptions,
         only: Option<Slot>,
     ) -> Result<()> {
+        if let Some(database) = Database::at(Path::new(name))? {
+            return self.emit_load(rows, target, &database, options, only);
+        }
+        if options.table.is_some() || options.mode.is_some() {
+            return Err(Error::meta("table= and mode= are for databases"));
+        }
+        if let Some(scheme) = scheme(Path::new(name)).filter(|scheme| !matches!(scheme.as_str(), "file" | "s3")) {
+            return Err(
+                Error::meta(format!("{scheme}:// cannot be written")).hint("a file's URL starts with file:// or s3://")
+            );
+        }
         let name = FileName::split(name);
         let (asked, compression) = options.to.as_deref().map(Compression::from_name).unzip();
         let compression =
@@ -177,13 +196,47 @@ impl Builder<'_> {
             Format::refuse_unsupported(extension)?;
         }
         let encoding = self.encoding(rows, asked, options)?;
-        let encoder = if encoding.format.is_genomic() {
-            self.genomic_encoder(rows, &encoding)?
+        let writer = if encoding.format.is_genomic() {
+            Writer::Bytes(self.genomic_encoder(rows, &encoding)?)
+        } else if encoding.format.is_typed() {
+            Writer::Rows(typed_loading(encoding.format, &self.cleaned_shape(&rows.shape)?, &self.slots)?)
         } else {
             self.rely_on_written(&rows.shape, encoding.format.is_json() || encoding.missing.is_some(), &encoding);
-            encoder(&encoding, &rows.shape, rows.is_single)?
+            Writer::Bytes(encoder(&encoding, &rows.shape, rows.is_single)?)
         };
-        self.emit(Op::Write(Write { target, compression, format: encoding.format, encoder, only, span: self.span }));
+        self.emit(Op::Write(Write {
+            target,
+            compression,
+            format: Some(encoding.format),
+            writer,
+            only,
+            span: self.span,
+        }));
+        Ok(())
+    }
+
+    fn emit_load(
+        &mut self,
+        rows: &Rows,
+        target: Target,
+        database: &Database,
+        options: &WriteOptions,
+        only: Option<Slot>,
+    ) -> Result<()> {
+        let target = match target {
+            Target::Result => Target::Result,
+            Target::File(_) => Target::File(database.destination_name(options).into()),
+            Target::Files(_) => return Err(Error::meta("a database's URL cannot depend on the rows")),
+        };
+        let writer = Writer::Rows(database.loading(options, &self.cleaned_shape(&rows.shape)?, &self.slots)?);
+        self.emit(Op::Write(Write {
+            target,
+            compression: Compression::None,
+            format: None,
+            writer,
+            only,
+            span: self.span,
+        }));
         Ok(())
     }
 
@@ -237,10 +290,12 @@ impl Builder<'_> {
 /// Refuses two writes to one file, of which one would be lost.
 pub(super) fn check_targets(outputs: &[Stream], stores: &[Store], settings: &Settings) -> Result<()> {
     let identity = |path: &Path| {
+        let path = &local_path(path).ok()?;
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         path.canonicalize()
             .or_else(|_| folder.canonicalize().map(|folder| folder.join(path.file_name().unwrap_or_default())))
             .ok()
+            .or_else(|| Some(path.clone()))
     };
     let (mut seen, mut twice) = (HashSet::new(), None);
     for stream in stores.iter().map(|store| &store.stream).chain(outputs) {

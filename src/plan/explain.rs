@@ -18,7 +18,7 @@ pub(crate) fn explain(plan: &Plan, source: &str, input: &dyn Fn(usize) -> String
         let _ = writeln!(text, "pass {}", number + 1);
         pass.iter().for_each(|line| text.extend(["  ", line, "\n"]));
     }
-    text
+    crate::secrets::without_passwords(&text).into_owned()
 }
 
 type Pass = Vec<String>;
@@ -57,6 +57,9 @@ impl Explainer<'_> {
                     pruned.iter().take(20).map(|(name, _)| crate::data::quoted_name(name)).collect();
                 let more = if pruned.len() > names.len() { ", …" } else { "" };
                 pass.extend((!names.is_empty()).then(|| format!("pruned: {}{more}", names.join(", "))));
+                pass.extend(
+                    (!binding.bounds.is_empty()).then(|| "skip the row groups that the filter rules out".to_owned()),
+                );
                 pass
             }
             Start::Stored(store) => {
@@ -134,11 +137,14 @@ impl Explainer<'_> {
                 other.push("go on after the union".to_owned());
                 format!("append pass {}", self.end(other))
             }
-            Op::Write(write) => match &write.target {
-                Target::Result => format!("write the result as {}", write.format),
-                Target::File(path) => format!("write {} as {}", path.display(), write.format),
-                Target::Files(_) => format!("write a file for each value as {}", write.format),
-            },
+            Op::Write(write) => {
+                let format = write.format.map_or("rows of a table".to_owned(), |format| format.to_string());
+                match &write.target {
+                    Target::Result => format!("write the result as {format}"),
+                    Target::File(path) => format!("write {} as {format}", path.display()),
+                    Target::Files(_) => format!("write a file for each value as {format}"),
+                }
+            }
             Op::Compute(compute) => return self.fused(compute.step, pass),
             Op::Each { body, .. } => return body.iter().for_each(|op| self.streaming(op, "inside a list", pass)),
             _ => return,

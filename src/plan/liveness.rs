@@ -23,7 +23,7 @@ fn inputs(op: &Op) -> Vec<Slot> {
         Op::Join(join) => join.keyed.shown.iter().map(|&(_, slot)| slot).chain([join.keyed.key, join.row_id]).collect(),
         Op::Write(write) => {
             let path = if let super::op::Target::Files(path) = write.target { Some(path) } else { None };
-            write.encoder.slots().into_iter().chain(write.only).chain(path).collect()
+            write.slots().into_iter().chain(write.only).chain(path).collect()
         }
         Op::Count { fails, .. } => Vec::from_iter(*fails),
         Op::RowId(_) | Op::Union { .. } => Vec::new(),

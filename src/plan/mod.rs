@@ -1,6 +1,7 @@
 //! The meta phase: a script is checked against the inputs' schemas and becomes a plan of operations.
 
 mod aggregates;
+mod bounds;
 mod builder;
 mod coerce;
 mod discover;

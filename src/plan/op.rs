@@ -10,7 +10,7 @@ use crate::data::{Column, Frame, Layout, Slot, SlotSet};
 use crate::error::{Result, Span};
 use crate::expr::aggregate::Function;
 use crate::expr::running::Running;
-use crate::format::{Binding, Encoder, Format};
+use crate::format::{Binding, Encoder, Format, Loading};
 use crate::io::Compression;
 use crate::lang::ast::JoinKind;
 
@@ -267,11 +267,32 @@ pub(crate) struct Overlap {
 pub(crate) struct Write {
     pub target: Target,
     pub compression: Compression,
-    pub format: Format,
-    pub encoder: Arc<dyn Encoder>,
+    /// `None` for a database.
+    pub format: Option<Format>,
+    pub writer: Writer,
     /// Only the rows whose flag is true.
     pub only: Option<Slot>,
     pub span: Span,
+}
+
+#[derive(Clone)]
+pub(crate) enum Writer {
+    Bytes(Arc<dyn Encoder>),
+    Rows(Arc<dyn Loading>),
+}
+
+impl Write {
+    pub fn encoder(&self) -> Option<&Arc<dyn Encoder>> {
+        if let Writer::Bytes(encoder) = &self.writer { Some(encoder) } else { None }
+    }
+
+    /// Every slot, at any depth, that is written.
+    pub fn slots(&self) -> Vec<Slot> {
+        match &self.writer {
+            Writer::Bytes(encoder) => encoder.slots(),
+            Writer::Rows(loading) => loading.slots(),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]

@@ -228,9 +228,12 @@ fn stream_groups(ops: &mut [Op]) {
             _ => return,
         }
     }
-    let written: Vec<Slot> = write.encoder.slots().into_iter().filter(|slot| lists.contains(slot)).collect();
+    let written: Vec<Slot> = write.slots().into_iter().filter(|slot| lists.contains(slot)).collect();
     let is_one_file = !matches!(write.target, Target::Files(_)) && write.only.is_none();
-    if write.encoder.can_stream_lists() && is_one_file && written == lists[lists.len() - 1..] {
+    if write.encoder().is_some_and(|encoder| encoder.can_stream_lists())
+        && is_one_file
+        && written == lists[lists.len() - 1..]
+    {
         group.streamed = lists.pop();
     }
 }

@@ -214,23 +214,22 @@ impl Builder<'_> {
 
     pub(super) fn read(&mut self, files: &[PathBuf], options: &ReadOptions) -> Result<Rows> {
         let (input, dataset) = self.host.open(files, options)?;
-        let binding = match self.has_unseen_keys {
-            true => dataset.bind_with_unseen_keys(input, &mut self.slots),
-            false => dataset.bind(input, &mut self.slots),
-        };
+        let binding = dataset.bind_with(input, self.has_unseen_keys, &mut self.slots);
+        let declared = options.types.as_deref().filter(|_| binding.is_typed());
         let names = binding.shape.fields().iter().map(|(name, _)| name.clone()).collect();
-        let rows = Rows {
+        let mut rows = Rows {
             is_single: dataset.is_single(),
             input: Some((dataset.style(), names)),
             verbatim: binding.verbatim.clone(),
             ..Rows::new(binding.shape.clone())
         };
         self.start = Start::Scan { input, binding, live: SlotSet::default() };
+        declared.map_or(Ok(()), |types| self.convert_to_declared(&mut rows, types))?;
         let file_name = files.first().and_then(|path| path.file_name()?.to_str());
         let stem = file_name
             .and_then(|name| name.split('.').next())
-            .filter(|stem| !matches!(*stem, "" | "-") && !stem.contains(['*', '?']));
-        Ok(rows.named(stem))
+            .filter(|stem| !matches!(*stem, "" | "-") && !stem.contains(['*', '?', '@']));
+        Ok(rows.named(options.table.as_deref().or(options.sheet.as_deref()).or(stem)))
     }
 
     fn named(&mut self, name: &Name) -> Result<Rows> {

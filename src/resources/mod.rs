@@ -28,6 +28,8 @@ const PROGRAM: usize = 10 * MIB;
 /// The batch that a worker has in hand, in all its forms from input to output.
 const BATCHES: usize = 3 * MIB;
 const LEAST_WORK: usize = 2 * MIB;
+/// What one worker takes beside its inputs and outputs.
+pub(crate) const LEAST_MEMORY: usize = PROGRAM + BATCHES + 3 * LEAST_WORK;
 const MOST_WORK: usize = 128 * MIB;
 /// What a column of an input takes in the reader and the plan, and in each worker's frames.
 pub(crate) const COLUMN_ONCE: usize = KIB;
@@ -96,7 +98,7 @@ impl Resources {
 
 /// How many input columns leave room in `memory` for one worker.
 pub(crate) fn most_columns(memory: usize) -> usize {
-    memory.saturating_sub(PROGRAM + BATCHES + 3 * LEAST_WORK) / (COLUMN_ONCE + COLUMN_PER_WORKER)
+    memory.saturating_sub(LEAST_MEMORY) / (COLUMN_ONCE + COLUMN_PER_WORKER)
 }
 
 /// A size as `--memory` would spell it.

@@ -83,7 +83,7 @@ impl Stages {
         for Stream { start, ops } in &plan.outputs {
             match ops.split_last() {
                 // An encoder that needs its rows in order has state of its own.
-                Some((Op::Write(write), ops)) if !write.encoder.needs_order() => {
+                Some((Op::Write(write), ops)) if write.encoder().is_some_and(|encoder| !encoder.needs_order()) => {
                     let before = stages.walk(start, ops);
                     stages.add(Place::Output(write), &before);
                 }

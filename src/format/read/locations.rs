@@ -1,15 +1,20 @@
-//! Paths and globs to the files that they name.
+//! Paths, globs and URLs to the files that they name.
 
 use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
-use crate::io::Location;
+use crate::io::{Location, download, local_path};
 
 /// No pattern, or `-`, is standard input. A path that does not exist as such is a glob, which must match.
 pub(crate) fn locations(patterns: &[PathBuf]) -> Result<Vec<Location>> {
     let mut found = Vec::new();
     for pattern in patterns {
+        if let Some(download) = download(pattern)? {
+            found.push(download);
+            continue;
+        }
+        let pattern = &local_path(pattern)?;
         let glob = pattern.to_str().filter(|text| text.contains(['*', '?', '[']) && !pattern.exists());
         if pattern.as_os_str() == "-" {
             found.push(Location::Stdin);

@@ -1,11 +1,13 @@
 //! Reading: files and pipes to frames, and the inference of their types.
 //!
-//! `source` cuts the input into chunks of whole records, a [`Reader`] knows one family of formats, and a [`Dataset`]
-//! joins the two. To add a format, implement `Reader` and add a line to `FAMILIES`.
+//! `source` cuts the input into chunks of whole records, a [`Reader`] knows one family of formats, and `inferred`
+//! joins the two. `typed` has the files that need no inference. To add a text format, implement `Reader` and add a line to `FAMILIES`.
 
 mod chunk;
 mod dataset;
+mod documents;
 mod genomic;
+mod inferred;
 mod json;
 mod locations;
 mod masks;
@@ -16,6 +18,7 @@ mod source;
 mod table;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -25,12 +28,14 @@ use crate::data::{Frame, Kind, Shape, SlotSet, Slots};
 use crate::error::{Error, Result};
 use crate::resources::KIB;
 use chunk::Chunk;
-pub(crate) use dataset::{Binding, Dataset, ScanRequest};
+pub(crate) use dataset::{Binding, Dataset, RowSource, ScanRequest, SourceColumn};
 pub(crate) use json::JsonValues;
 pub(crate) use locations::locations;
 pub(crate) use scan::{Passed, Scan};
 pub(crate) use schema::{resolve_type, schema_json};
 use settings::Settings;
+pub(crate) use typed::Bound;
+pub(super) use typed::{cast, relabelled};
 
 /// Small enough that a chunk stays in a core's own cache from the read to the output.
 const BLOCK_SIZE: usize = 256 * KIB;
@@ -51,7 +56,11 @@ const FAMILIES: [(&[Format], Open); 6] = [
 /// The place of `format` in [`FAMILIES`].
 fn family(format: Format) -> Result<usize> {
     let found = FAMILIES.iter().position(|(formats, _)| formats.contains(&format));
-    found.ok_or_else(|| Error::meta(format!("the format {format} can be written but not read")))
+    found.ok_or_else(|| match format {
+        Format::Table => Error::meta("the format table can be written but not read"),
+        _ => Error::meta(format!("{format} cannot be read together with text"))
+            .hint("`union` combines inputs of any formats"),
+    })
 }
 
 /// What an output inherits from its input.

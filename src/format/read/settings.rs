@@ -3,9 +3,9 @@
 use encoding_rs::Encoding;
 
 use super::schema::{self, Declared};
-use crate::data::{Type, quoted_name};
+use crate::data::{Kind, Type, quoted_name};
 use crate::error::{Error, Notes, Result};
-use crate::format::ReadOptions;
+use crate::format::{Format, ReadOptions};
 use crate::resources::size_text;
 
 pub(super) struct Settings {
@@ -60,6 +60,46 @@ impl Settings {
             (options.ragged, "--ragged"),
         ];
         given.into_iter().find(|(is_given, _)| *is_given).map(|(_, name)| name)
+    }
+
+    /// Refuses an option that is for another kind of input, and so would have no effect.
+    pub fn refuse_foreign_options(&self, format: Option<Format>) -> Result<()> {
+        let options = &self.options;
+        let given = [
+            (options.sheet.is_some() && format != Some(Format::Xlsx), "sheet= is for workbooks"),
+            (options.record.is_some() && format != Some(Format::Xml), "record= is for XML"),
+            (options.table.is_some() || options.query.is_some(), "table= and query= are for databases"),
+        ];
+        let foreign = given.into_iter().find(|(is_foreign, _)| *is_foreign);
+        foreign.map_or(Ok(()), |(_, purpose)| Err(Error::meta(format!("{purpose}, and {} is none", self.name))))
+    }
+
+    pub fn refuse_text_options(&self, format: Format) -> Result<()> {
+        let options = &self.options;
+        let given = [
+            (options.schema.is_some(), "--schema"),
+            (options.skip > 0, "--skip"),
+            (!options.missing.is_empty(), "--missing"),
+            (options.encoding.is_some(), "--encoding"),
+        ];
+        let option = self.table_option().or(given.into_iter().find(|(is_given, _)| *is_given).map(|(_, name)| name));
+        option.map_or(Ok(()), |option| {
+            Err(Error::meta(format!("{option} is for reading text, and {} is {format}", self.name)))
+        })
+    }
+
+    /// Gives a source's columns their kinds, which `--types` overrides. If all have one, nothing is left to infer.
+    pub fn declare<'a>(&mut self, columns: impl ExactSizeIterator<Item = (&'a String, Option<Kind>)>) {
+        let count = columns.len();
+        let typed = |(name, kind): (&String, Option<Kind>)| {
+            Some((name.clone(), Type::Plain { kind: kind?, optional: true, tag: None }))
+        };
+        let known: Vec<(String, Type)> = columns.filter_map(typed).collect();
+        if known.len() == count {
+            self.schema = Some(known);
+        } else {
+            self.declared.splice(..0, known.into_iter().map(|(name, of)| Declared { path: vec![name], of }));
+        }
     }
 
     /// Whether the options are such that no genomic format can be meant.

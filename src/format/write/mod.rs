@@ -3,20 +3,25 @@
 mod aligned;
 mod cells;
 mod delimited;
+pub(crate) mod exact;
 mod genomic;
 mod json;
+mod loader;
 mod quoting;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::sync::Arc;
 
 pub(crate) use genomic::{changed_samples, genomic_encoder, still_fits};
 pub(crate) use json::write_json_values;
+pub(crate) use loader::{InTurn, Loader, Loading};
+pub(crate) use typed::typed_loading;
 
 use super::options::Format;
 use crate::data::{Frame, Shape, Slot};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The settled options of one output. JSON ignores all but the format.
 #[derive(Debug, Clone, PartialEq)]
@@ -82,5 +87,6 @@ pub(crate) fn encoder(encoding: &Encoding, shape: &Shape, is_single: bool) -> Re
         Format::Vcf | Format::Bed | Format::Gff | Format::Gtf => genomic_encoder(encoding, shape, None, &[])?,
         Format::Table => Arc::new(aligned::Aligned::new(encoding, shape)?),
         Format::Json | Format::Jsonl => Arc::new(json::Json::new(encoding.format, shape, is_single)),
+        other => return Err(Error::meta(format!("gaul does not write {other}")).hint("name another format with --to")),
     })
 }

@@ -5,7 +5,7 @@ use crate::io::Compression;
 
 /// The offset of a magic number, its bytes, what it marks, and the command that gives the content.
 const CONTAINERS: [(usize, &[u8], &str, &str); 11] = [
-    (0, b"PK\x03\x04", "a zip archive (or an Excel workbook)", "unzip -p"),
+    (0, b"PK\x03\x04", "a zip archive (or a workbook, which --from xlsx reads)", "unzip -p"),
     (0, b"PK\x05\x06", "an empty zip archive", "unzip -p"),
     (0, b"7z\xbc\xaf\x27\x1c", "a 7-Zip archive", "7z x -so"),
     (0, b"Rar!\x1a\x07", "a RAR archive", "unrar p -inul"),

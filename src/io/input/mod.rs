@@ -6,6 +6,8 @@ mod gzip;
 mod reader;
 mod serial;
 mod source;
+mod stream;
+mod whole;
 
 use std::sync::Arc;
 
@@ -15,6 +17,8 @@ use crate::resources::{KIB, MIB};
 use reader::{READ_SIZE, Reader};
 pub(crate) use source::Location;
 use source::{RegularFile, Source};
+pub(crate) use stream::{Stream, Supply};
+pub(crate) use whole::SharedFile;
 
 /// An open input.
 ///
@@ -59,7 +63,10 @@ impl Input {
     /// `window_limit` bounds the history that a zstd or xz file may make its decoder keep. The tools' default levels
     /// need up to 9M, `xz -9` 65M and `zstd --long` 128M.
     pub fn open(location: &Location, window_limit: usize) -> Result<Input> {
-        let mut reader = Reader::new(Source::open(location)?);
+        Input::of(Reader::new(Source::open(location)?), window_limit)
+    }
+
+    fn of(mut reader: Reader, window_limit: usize) -> Result<Input> {
         let name = reader.name();
         let start = reader.peek(Compression::MAGIC_SIZE)?;
         let compression = Compression::from_content(start);

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use super::Stream;
 use crate::error::{Error, Result};
 use crate::io::system;
 
@@ -22,6 +23,13 @@ pub(crate) enum Location {
         name: String,
         file: Arc<File>,
     },
+    /// A pipe whose first bytes have been read. It has no `rest` if they were all.
+    Begun {
+        name: String,
+        start: Arc<[u8]>,
+        rest: Option<Arc<File>>,
+    },
+    Stream(Arc<Stream>),
 }
 
 impl Location {
@@ -30,7 +38,10 @@ impl Location {
         match self {
             Location::Stdin => "standard input".to_owned(),
             Location::Path(path) => path.display().to_string(),
-            Location::Memory { name, .. } | Location::Unnamed { name, .. } => name.clone(),
+            Location::Memory { name, .. } | Location::Unnamed { name, .. } | Location::Begun { name, .. } => {
+                name.clone()
+            }
+            Location::Stream(stream) => stream.name.clone(),
         }
     }
 
@@ -47,6 +58,7 @@ impl Location {
             Location::Path(path) => path.metadata(),
             Location::Memory { bytes, .. } => return Some(bytes.len() as u64),
             Location::Unnamed { file, .. } => file.metadata(),
+            Location::Begun { .. } | Location::Stream(_) => return None,
         };
         metadata.ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
     }
@@ -65,7 +77,9 @@ pub(super) struct Source {
 enum Medium {
     Regular(Arc<RegularFile>),
     Pipe(File),
-    Memory(Arc<[u8]>),
+    /// Bytes in memory, and then perhaps a pipe.
+    Memory(Arc<[u8]>, Option<Arc<File>>),
+    Stream(Arc<Stream>),
 }
 
 impl Source {
@@ -75,7 +89,9 @@ impl Source {
             Location::Stdin => Medium::of(system::duplicate(io::stdin()), &name),
             Location::Path(path) => Medium::of(File::open(path), &name),
             Location::Unnamed { file, .. } => Medium::of(file.try_clone(), &name),
-            Location::Memory { bytes, .. } => Ok(Medium::Memory(Arc::clone(bytes))),
+            Location::Memory { bytes, .. } => Ok(Medium::Memory(Arc::clone(bytes), None)),
+            Location::Begun { start, rest, .. } => Ok(Medium::Memory(Arc::clone(start), rest.clone())),
+            Location::Stream(stream) => Ok(Medium::Stream(Arc::clone(stream))),
         };
         let medium = medium.map_err(|cause| match cause.kind() {
             io::ErrorKind::IsADirectory => unreadable(&name, &cause)
@@ -95,7 +111,11 @@ impl Source {
                 system::read_some(&regular.file, Some(regular.start + self.position), most, out)
             }
             Medium::Pipe(file) => system::read_some(file, None, most, out),
-            Medium::Memory(bytes) => {
+            Medium::Stream(stream) => Ok(stream.read_some(most, out)?),
+            Medium::Memory(bytes, Some(file)) if self.position >= bytes.len() as u64 => {
+                system::read_some(file, None, most, out)
+            }
+            Medium::Memory(bytes, _) => {
                 let rest = &bytes[self.position as usize..];
                 let count = most.min(rest.len());
                 out.extend_from_slice(&rest[..count]);
@@ -109,6 +129,10 @@ impl Source {
         self.position += count as u64;
         self.has_ended = count == 0;
         Ok(count)
+    }
+
+    pub fn into_pipe(self) -> Option<File> {
+        if let Medium::Pipe(file) = self.medium { Some(file) } else { None }
     }
 
     pub fn regular_file(&self) -> Option<&Arc<RegularFile>> {

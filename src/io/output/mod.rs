@@ -78,6 +78,7 @@ enum Rest {
     Nothing,
     File(Staged),
     Memory(Arc<std::sync::Mutex<Vec<u8>>>, Vec<u8>),
+    Elsewhere(Box<dyn FnOnce() -> Result<()> + Send>),
 }
 
 impl Output {
@@ -95,7 +96,7 @@ impl Output {
 
     /// Whether nobody sees a byte before the commit.
     pub fn is_retractable(&self) -> bool {
-        matches!(self.shared.target, Target::Staged(..) | Target::Memory(_))
+        matches!(self.shared.target, Target::Staged(..) | Target::Memory(_) | Target::Object(_))
     }
 
     /// The first write that failed.
@@ -143,6 +144,11 @@ impl Output {
         let rest = match shared.target {
             Target::Stdout(_) | Target::Direct(_) => Rest::Nothing,
             Target::Staged(staged, _) => Rest::File(staged),
+            Target::Object(upload) => {
+                let mut upload = upload.into_inner();
+                upload.finish()?;
+                Rest::Elsewhere(Box::new(|| upload.commit()))
+            }
             Target::Memory(destination) => Rest::Memory(destination, std::mem::take(&mut *shared.turns.lock())),
         };
         Ok(Finished { name: shared.name, rest })
@@ -152,9 +158,12 @@ impl Output {
 impl Shared {
     fn write_in_turn(&self, ticket: u64, bytes: &[u8]) -> Result<()> {
         let mut collected = self.turns.wait(ticket)?;
-        match self.target.file() {
-            Some(file) => system::write_all(file, bytes).map_err(|cause| self.fail(&cause))?,
-            None => collected.extend_from_slice(bytes),
+        match (&self.target, self.target.file()) {
+            (_, Some(file)) => system::write_all(file, bytes).map_err(|cause| self.fail(&cause))?,
+            (Target::Object(upload), _) => {
+                upload.lock().write(bytes).map_err(|error| self.fail(&io::Error::other(error)))?
+            }
+            _ => collected.extend_from_slice(bytes),
         }
         self.turns.pass(collected);
         Ok(())
@@ -220,12 +229,21 @@ impl Drop for Job {
 }
 
 impl Finished {
+    /// What a server has, and makes visible when `commit` is called.
+    pub fn elsewhere(commit: impl FnOnce() -> Result<()> + Send + 'static) -> Finished {
+        Finished { name: String::new(), rest: Rest::Elsewhere(Box::new(commit)) }
+    }
+
+    pub fn is_elsewhere(&self) -> bool {
+        matches!(self.rest, Rest::Elsewhere(_))
+    }
+
     /// Lets any number of files await their commit. Once descriptors run short, the file trades its own for a hidden
     /// name in its folder, which SIGKILL leaves behind.
     pub fn park(&mut self) -> Result<()> {
         match &mut self.rest {
             Rest::File(staged) => staged.park().map_err(|cause| unwritable(&self.name, &cause)),
-            Rest::Nothing | Rest::Memory(..) => Ok(()),
+            Rest::Nothing | Rest::Memory(..) | Rest::Elsewhere(_) => Ok(()),
         }
     }
 
@@ -233,6 +251,7 @@ impl Finished {
     pub fn commit(self) -> Result<()> {
         match self.rest {
             Rest::Nothing => {}
+            Rest::Elsewhere(commit) => commit()?,
             Rest::File(staged) => staged.commit().map_err(|cause| unwritable(&self.name, &cause))?,
             Rest::Memory(destination, mut bytes) => {
                 let mut destination = destination.lock().unwrap_or_else(PoisonError::into_inner);
@@ -244,5 +263,6 @@ impl Finished {
 }
 
 fn unwritable(name: &str, cause: &io::Error) -> Error {
-    Error::io(format_args!("cannot write {name}"), cause)
+    let own = cause.get_ref().and_then(|cause| cause.downcast_ref::<Error>());
+    own.cloned().unwrap_or_else(|| Error::io(format_args!("cannot write {name}"), cause))
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::staged::{Staged, folder_of};
+use crate::io::remote::Upload;
 use crate::io::system;
 
 /// As many as the kernel follows.
@@ -16,6 +17,11 @@ const MOST_LINKS: usize = 40;
 pub(crate) enum Destination {
     Stdout,
     Path(PathBuf),
+    /// An object in S3, whose parts wait in the folder `tmp`.
+    Object {
+        url: String,
+        tmp: PathBuf,
+    },
     /// The output is appended on commit.
     Memory(Arc<Mutex<Vec<u8>>>),
     /// The encoder hands the rows on itself, so its bytes are dropped and nothing can be taken back.
@@ -27,7 +33,8 @@ impl Destination {
     pub fn name(&self) -> String {
         match self {
             Destination::Stdout => "standard output".to_owned(),
-            Destination::Path(path) => path.display().to_string(),
+            Destination::Path(path) => crate::secrets::without_passwords(&path.to_string_lossy()).into_owned(),
+            Destination::Object { url, .. } => url.clone(),
             Destination::Memory(_) => "the output buffer".to_owned(),
             Destination::Iterator => "the iterator".to_owned(),
         }
@@ -39,6 +46,7 @@ pub(super) enum Target {
     /// A device, a FIFO or an inherited descriptor.
     Direct(File),
     Staged(Staged, File),
+    Object(Box<parking_lot::Mutex<Upload>>),
     Memory(Arc<Mutex<Vec<u8>>>),
 }
 
@@ -47,6 +55,9 @@ impl Target {
         let target = match destination {
             Destination::Stdout => Target::Stdout(system::duplicate(io::stdout())?),
             Destination::Path(path) => Target::at(path)?,
+            Destination::Object { url, tmp } => {
+                Target::Object(Box::new(Upload::begin(&url, &tmp).map_err(io::Error::other)?.into()))
+            }
             Destination::Memory(shared) => Target::Memory(shared),
             Destination::Iterator => Target::Direct(File::options().write(true).open("/dev/null")?),
         };
@@ -87,7 +98,7 @@ impl Target {
     pub fn file(&self) -> Option<&File> {
         match self {
             Target::Stdout(file) | Target::Direct(file) | Target::Staged(_, file) => Some(file),
-            Target::Memory(_) => None,
+            Target::Memory(_) | Target::Object(_) => None,
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::expr::Faults;
 use crate::expr::lengths::NamedList;
 use crate::format::resolve_type;
-use crate::lang::ast::{Conversion, Selection};
+use crate::lang::ast::{self, Conversion, Selection};
 use crate::plan::Reliance;
 use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
@@ -34,6 +34,25 @@ fn make_optional(shape: &mut Shape) {
 }
 
 impl Builder<'_> {
+    /// `--types` for an input that has types of its own.
+    pub(in crate::plan) fn convert_to_declared(&mut self, rows: &mut Rows, types: &str) -> Result<()> {
+        let about =
+            |error: Error| error.hints().iter().fold(Error::meta(format!("--types: {}", error.message())), Error::hint);
+        let span = self.span;
+        for (mut path, of) in crate::lang::parse_declared_types(types).map_err(about)? {
+            path.names.iter_mut().for_each(|name| name.span = span);
+            let selector = ast::Selector::Field(ast::FieldRef::Path(ast::Path { span, ..path }));
+            let fields = Selection {
+                items: vec![ast::SelectionItem { selector, rename: None, span }],
+                of: None,
+                except: None,
+                span,
+            };
+            self.convert(rows, &fields, &Conversion::Type(ast::TypeExpr { span, ..of })).map_err(about)?;
+        }
+        Ok(())
+    }
+
     pub(super) fn convert(&mut self, rows: &mut Rows, fields: &Selection, to: &Conversion) -> Result<()> {
         let scope = self.scope(rows);
         let fields = self.select(fields, &scope)?;

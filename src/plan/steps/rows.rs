@@ -17,6 +17,7 @@ impl Builder<'_> {
     pub(super) fn filter_rows(&mut self, rows: &Rows, condition: &Expr) -> Result<()> {
         let scope = self.window_scope("filter", rows, None)?;
         let flag = self.condition(condition, &scope)?;
+        self.bound_reading(condition, &scope);
         self.filter(flag);
         Ok(())
     }

@@ -22,7 +22,7 @@ use crate::resources::{KIB, MIB, Meter, Resources, Turns};
 use cutter::{Cutter, Loaded};
 pub(super) use kept::Keep;
 use kept::{Entry, Kept};
-pub(super) use recognise::named_format;
+pub(super) use recognise::{MAGIC_SIZE, format_by_magic, named_format};
 
 const LEAST_HEADROOM: usize = KIB;
 

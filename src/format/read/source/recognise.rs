@@ -6,15 +6,29 @@ use crate::format::Format;
 use crate::io::FileName;
 
 /// The leading bytes of binary formats that may hold much text.
-const BINARY_FORMATS: [(&[u8], &str); 7] = [
-    (b"PAR1\x15", "a Parquet file"),
-    (b"ARROW1\0", "an Arrow file"),
-    (b"Obj\x01", "an Avro file"),
-    (b"SQLite format 3\0", "an SQLite database"),
+const BINARY_FORMATS: [(&[u8], &str); 4] = [
+    (b"SQLite format 3\0", "an SQLite database, which `read \"sqlite:FILE\" table=NAME` reads"),
     (b"\x89HDF", "an HDF5 file"),
     (b"\xd0\xcf\x11\xe0", "an old Excel workbook"),
     (b"%PDF-", "a PDF document"),
 ];
+
+/// The leading bytes of the formats that are not read as lines of text.
+const MAGIC_NUMBERS: [(&[u8], Format); 7] = [
+    (b"PAR1\x15", Format::Parquet),
+    (b"PAR1\x00", Format::Parquet),
+    (b"ARROW1\0", Format::Arrow),
+    (b"\xff\xff\xff\xff", Format::Arrow),
+    (b"Obj\x01", Format::Avro),
+    (b"<?xml", Format::Xml),
+    (b"\xef\xbb\xbf<?xml", Format::Xml),
+];
+
+pub(in crate::format::read) const MAGIC_SIZE: usize = 8;
+
+pub(in crate::format::read) fn format_by_magic(start: &[u8]) -> Option<Format> {
+    MAGIC_NUMBERS.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, format)| *format)
+}
 
 /// The format that `--from` or the extension gives.
 pub(in crate::format::read) fn named_format(name: &str, settings: &Settings) -> Option<Format> {
@@ -35,6 +49,11 @@ pub(super) fn format(name: &str, start: &[u8], settings: &Settings) -> Result<(F
 fn refuse_binary(name: &str, start: &[u8]) -> Result<()> {
     if let Some((_, what)) = BINARY_FORMATS.iter().find(|(magic, _)| start.starts_with(magic)) {
         return Err(Error::data(format!("cannot read {name} as text: it is {what}")));
+    }
+    if let Some(format) = format_by_magic(start) {
+        return Err(
+            Error::data(format!("cannot read {name} as text: it is {format}")).hint(format!("say --from {format}"))
+        );
     }
     // Random bytes are a tenth controls, and text with a stray zero or an odd separator has few.
     let start = &start[..start.len().min(4096)];

@@ -115,7 +115,7 @@ fn declaration(name: &str, of: &Type) -> Result<Arc<Declaration>> {
 }
 
 /// Such a column is text even where it holds only numbers, so that the files of all chromosomes agree.
-fn is_chromosome(name: &str) -> bool {
+pub(in crate::format::read) fn is_chromosome(name: &str) -> bool {
     let name = name.trim_start_matches(['#', ' ']).to_ascii_lowercase();
     matches!(name.as_str(), "chr" | "chrom" | "chromosome" | "contig") || name.ends_with("_chr")
 }

@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::format::Format;
 use crate::resources::MIB;
 use columns::Column;
-pub(super) use columns::cells;
+pub(super) use columns::{cells, is_chromosome};
 use dialect::Dialect;
 pub(super) use evidence::{Evidence, Spelling};
 use header::Header;
