@@ -10,7 +10,7 @@ use crate::secrets::without_passwords;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A byte range of the pipeline's text.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     /// The first byte.
     pub start: usize,
@@ -26,7 +26,7 @@ impl Span {
 }
 
 /// What went wrong, in the terms of the exit status.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An option or the pipeline is wrong. No output was touched.
@@ -38,7 +38,7 @@ pub enum ErrorKind {
 }
 
 /// Why a task stops though nothing is wrong. The engine handles these, and callers never see one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Signal {
     /// An earlier task has ended the pass.
     Cancelled,
@@ -64,13 +64,17 @@ pub(crate) enum Signal {
     Rehearse,
     /// Stored work cannot be read back, which need not fail the run if it came from a checkpoint.
     Damaged,
+    /// A portion of a file does not end with a record.
+    NoSeam,
+    /// A task on Spark has done its part of the plan.
+    Shipped,
 }
 
 /// An error with its place in the pipeline, if it has one, and what to try.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 struct Details {
     kind: ErrorKind,
     message: String,

@@ -58,6 +58,7 @@ pub use api::{
     Script,
 };
 pub use error::{Error, ErrorKind, Result, Span};
+pub use exec::{Spark, run_spark_task};
 pub use format::{Format, ReadOptions, WriteOptions};
 pub use io::clean_up_on_signals;
 pub use lang::MOST_SCRIPT_BYTES;

@@ -78,3 +78,23 @@ fn wide_steps_keep_to_the_budget_on_a_larger_input() {
         assert!(stats["spilled_bytes"].as_u64().unwrap() > 32 << 20, "{pipeline}: {stats}");
     }
 }
+
+#[test]
+fn what_spark_cannot_run_is_refused_before_it_is_started() {
+    let scratch = Scratch::new();
+    scratch.file("in.tsv", TABLE);
+    let refused =
+        |arguments: &[&str], words| scratch.gaul(&[&["--spark", "local"], arguments].concat(), TABLE).fails(2, words);
+    refused(&["count"], &["standard input cannot be read on Spark"]);
+    refused(&["join \"sqlite:a.db\" table=\"a\" on gene", "in.tsv"], &["sqlite:a.db cannot be read on Spark"]);
+    refused(&["sort gen", "in.tsv"], &["did you mean `gene`"]);
+    refused(&["count", "in.tsv", "--checkpoint", "kept"], &["--checkpoint"]);
+    scratch
+        .shell("PATH=$(dirname $(command -v gaul)) gaul --spark local count in.tsv")
+        .fails(1, &["spark-submit", "PATH"]);
+
+    let mut options = gaul::Options::default();
+    options.spark = Some(gaul::Spark::new("local", "gaul"));
+    let pipeline = gaul::Pipeline::read(scratch.path("in.tsv")).transform_with("gene", |gene: String| gene);
+    assert!(pipeline.run(&options).unwrap_err().message().contains("closures"));
+}

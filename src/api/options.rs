@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::{Error, Listener, Notes, Result};
-use crate::exec::Limits;
+use crate::exec::{Limits, Spark};
 use crate::format::{ReadOptions, WriteOptions};
 use crate::plan::Settings;
 use crate::resources::{Chosen, Grant, MIB, Meter, Watcher, size_text};
@@ -37,6 +37,8 @@ pub struct Options {
     pub compress_spill: bool,
     /// Keep finished work in this folder, so that the same run goes on from there after a kill or a failure.
     pub checkpoint: Option<PathBuf>,
+    /// Run the passes on this cluster. Each task has one thread's share of the memory.
+    pub spark: Option<Spark>,
     /// Is given each note once. Unset, notes go to standard error.
     pub on_note: Option<Arc<Listener>>,
     /// Is called when each pass starts and when it ends, and the run waits for it. To follow a pass in between, keep a
@@ -66,6 +68,7 @@ impl Options {
             notes: Notes::new(listener),
             embedded: Default::default(),
             stats: self.stats,
+            is_distributed: self.spark.is_some(),
         }
     }
 
@@ -93,6 +96,12 @@ impl Options {
             memory: asked(&self.memory, memory),
             tmp: asked(&self.tmp.first().cloned(), tmp),
         })
+    }
+
+    /// Unless it was asked for, more than a task can use is left to Spark and the system's cache.
+    pub(super) fn task_memory(&self, grant: &Grant) -> usize {
+        let most = if self.memory.is_some() { usize::MAX } else { 2048 * MIB };
+        (grant.memory.value / grant.threads.value).clamp(grant.memory.value.min(64 * MIB), most)
     }
 
     pub(super) fn limits(&self, grant: &Grant) -> Limits {

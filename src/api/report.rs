@@ -159,7 +159,7 @@ impl Report {
                     assertions.push(AssertionReport { step, rows, diverted });
                 }
                 Subject::Join { step, span, has_flags } => joins.push(JoinReport {
-                    step: step_text(script, span, step),
+                    step: step_text(script, span, &step),
                     method: match [&counted.is_sorted, &counted.is_zipped].map(|flag| flag.load(Relaxed)) {
                         [true, _] => JoinMethod::Sort,
                         [_, true] => JoinMethod::Merge,

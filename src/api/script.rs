@@ -10,7 +10,7 @@ use super::report::threads_used;
 use super::text::Written;
 use super::{Options, Pipeline, Report, Rows, Schema};
 use crate::error::{Error, Result, Signal};
-use crate::exec::Session;
+use crate::exec::{Session, run_on_spark};
 use crate::io::Destination;
 use crate::lang::{ast, parse_script};
 use crate::plan::{self, Plan, Settings};
@@ -90,7 +90,12 @@ impl Script {
         let (started, grant) = (Instant::now(), options.grant()?);
         let limits = options.limits(&grant);
         let session = Session::new(&self.tree, settings, &limits);
-        session.run(result).map_err(|error| self.written.naming_step(error))?;
+        let tasks = (options.task_memory(&grant), &options.tmp[..]);
+        let done = match &options.spark {
+            Some(spark) => run_on_spark(&session, &self.written.text, spark, tasks, result),
+            None => session.run(result),
+        };
+        done.map_err(|error| self.written.naming_step(error))?;
         Ok(Report::new(&session, &self.written.text, result, grant, started.elapsed()))
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use gaul::{Format, Options, ReadOptions, WriteOptions, parse_size};
+use gaul::{Format, Options, ReadOptions, Spark, WriteOptions, parse_size};
 
 const READING: &str = "Reading the command line's files";
 const WRITING: &str = "Writing the result";
@@ -59,6 +59,15 @@ pub struct Flags {
     /// Keep finished work in this folder, from which the same command resumes
     #[arg(long, value_name = "DIR", help_heading = RESOURCES)]
     checkpoint: Option<PathBuf>,
+    /// Run on the Spark cluster with this master URL, through spark-submit
+    #[arg(long, value_name = "MASTER", help_heading = RESOURCES)]
+    spark: Option<String>,
+    /// Pass a setting on to Spark
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parameter, requires = "spark", help_heading = RESOURCES)]
+    spark_conf: Vec<(String, String)>,
+    /// What Spark's executors run
+    #[arg(long, hide = true)]
+    pub spark_task: bool,
     /// For tests: give each worker this many bytes, and spill all that can be spilled
     #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
     force_spill: Option<usize>,
@@ -178,7 +187,13 @@ impl Flags {
             query: self.query.clone(),
         };
         let header = self.no_out_header.then_some(false);
+        let spark = self.spark.as_ref().map(|master| {
+            let mut spark = Spark::new(master, "/proc/self/exe");
+            spark.conf.clone_from(&self.spark_conf);
+            spark
+        });
         Options {
+            spark,
             files: self.arguments.iter().map(PathBuf::from).collect(),
             read,
             output: self.output.clone(),

@@ -18,6 +18,11 @@ pub fn main() -> ExitCode {
     // SAFETY: ignoring a signal installs no code. A write past `ulimit -f` then fails, and is reported, instead of killing.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     let mut flags = Flags::parse();
+    if flags.spark_task {
+        let Err(error) = gaul::run_spark_task() else { return ExitCode::SUCCESS };
+        let _ = writeln!(std::io::stderr(), "{error}");
+        return ExitCode::FAILURE;
+    }
     let origin = flags.script.as_ref().map(|path| path.display().to_string());
     let text = script_text(&mut flags);
     match text.as_ref().map_err(Error::clone).and_then(|text| run(&flags, text)) {

@@ -62,6 +62,10 @@ impl Layout {
         layout
     }
 
+    pub fn of_texts(slots: &[Slot]) -> Layout {
+        Layout { fields: slots.iter().map(|&slot| (slot, Field::Text)).collect(), ..Layout::default() }
+    }
+
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         self.fields.iter().map(|(slot, _)| *slot).chain(self.cells.iter().copied())
     }

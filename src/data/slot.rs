@@ -6,7 +6,7 @@ use arrow_schema::DataType;
 
 use super::types::Kind;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Slot(u32);
 
 /// How a slot's column is stored.

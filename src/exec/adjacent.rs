@@ -38,7 +38,7 @@ struct Adjacent<'a, S> {
 impl Engine<'_> {
     /// If reading could stop early, a group would be passed on before the order of all rows has been checked.
     pub(super) fn can_stream(&self, grouping: &Grouping, next: &dyn Sink) -> bool {
-        grouping.is_adjacent && !traits(next).may_stop && self.keeping.is_none()
+        grouping.is_adjacent && !traits(next).may_stop && self.runs_whole_passes()
     }
 
     /// Calls `consume` as a merge would, with the records that `push` makes.

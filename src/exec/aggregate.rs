@@ -4,9 +4,9 @@
 //! sends them to the sorter as they are. A record's payload is the length of its accumulators' states, those states,
 //! and a row. A row that stands alone has no states. With states, it is the first of those that they stand for.
 
-use super::checkpoint::Place;
 use super::engine::{Engine, Upstream};
 use super::group::{Room, check_spellings, first_rows};
+use super::place::Place;
 use super::sink::{At, Feed, Sink, Traits, at_origin};
 use super::sorting::{Outlet, after_step, positions};
 use crate::data::bytes::{put_varint, take_varint};

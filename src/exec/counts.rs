@@ -49,12 +49,12 @@ impl Count {
     }
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Subject {
     Input(usize),
     Output(Target, Span),
     Assertion(Span),
-    Join { step: &'static str, span: Span, has_flags: bool },
+    Join { step: String, span: Span, has_flags: bool },
 }
 
 /// What is counted about one scan, write or join.
@@ -91,6 +91,22 @@ impl Counted {
     }
 }
 
+/// The rows, those that matched, the right's rows, those that matched, and 1 if the join sorted.
+pub(super) type Totals = [u64; 5];
+
+impl Counted {
+    fn totals(&self) -> Totals {
+        let [rows, matched, right_rows] = [&self.rows, &self.matched, &self.right_rows].map(Count::total);
+        [rows, matched, right_rows, self.right_matched.load(Relaxed), self.is_sorted.load(Relaxed).into()]
+    }
+
+    fn add(&self, totals: Totals) {
+        let sums = [&self.rows.total, &self.matched.total, &self.right_rows.total, &self.right_matched];
+        sums.into_iter().zip(totals).for_each(|(sum, more)| _ = sum.fetch_add(more, Relaxed));
+        self.is_sorted.fetch_or(totals[4] == 1, Relaxed);
+    }
+}
+
 /// The counts of the latest attempt that writes, and how many there were before it.
 #[derive(Default)]
 pub(crate) struct Counts {
@@ -115,6 +131,32 @@ impl Counts {
             resumed_at: self.stopped_at.into_inner(),
             ..Counts::default()
         }
+    }
+
+    pub(super) fn totals(&self) -> Vec<(Subject, Totals)> {
+        self.subjects.lock().iter().map(|(subject, counted)| (subject.clone(), counted.totals())).collect()
+    }
+
+    /// Adds the totals of the processes that have shared one pass. Each reading of an input is counted by itself.
+    pub(super) fn add_tasks<'a>(&mut self, tasks: impl Iterator<Item = &'a [(Subject, Totals)]>) {
+        let (subjects, mut places) = (self.subjects.get_mut(), Vec::new());
+        for (index, (subject, totals)) in tasks.flat_map(|task| task.iter().enumerate()) {
+            if index == places.len() {
+                let known =
+                    subjects.iter().position(|(known, _)| known == subject && !matches!(known, Subject::Input(_)));
+                places.push(known.unwrap_or(subjects.len()));
+                subjects.extend(known.is_none().then(|| (subject.clone(), Arc::default())));
+            }
+            subjects[places[index]].1.add(*totals);
+        }
+    }
+
+    /// The steps of the joins that had rows on both sides and no match.
+    pub(super) fn joins_without_matches(&self) -> impl Iterator<Item = String> {
+        self.totals().into_iter().filter_map(|found| match found {
+            (Subject::Join { step, .. }, [left, 0, right, ..]) if left > 0 && right > 0 => Some(step),
+            _ => None,
+        })
     }
 
     /// Runs `work`, which is all that the engine does for `subject`.

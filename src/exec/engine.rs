@@ -13,9 +13,11 @@ use super::counts::Counts;
 use super::narrow::Narrow;
 use super::nested::Sides;
 use super::outputs::Outputs;
+use super::place::Place;
 use super::reading::Inputs;
 use super::sequenced::{Carries, RowIds, Sequenced};
 use super::sink::{Inspect, Sink};
+use super::spark::Task;
 use super::thinning::Thinning;
 use super::watching::Whereabouts;
 use crate::data::Frame;
@@ -23,7 +25,7 @@ use crate::error::{Notes, Result};
 use crate::plan::Plan;
 use crate::plan::op::{Op, Start, Stream};
 use crate::resources::Resources;
-use crate::sort::Sorted;
+use crate::sort::{Sorted, Sorter};
 
 pub(super) struct Engine<'a> {
     pub plan: &'a Plan,
@@ -40,6 +42,8 @@ pub(super) struct Engine<'a> {
     pub tasks_done: AtomicU64,
     /// `None` without a checkpoint.
     pub keeping: Option<&'a Keeping<'a>>,
+    /// `None` unless this process is a task on Spark.
+    pub task: Option<&'a Task<'a>>,
 }
 
 impl<'a> Engine<'a> {
@@ -74,11 +78,17 @@ impl<'a> Engine<'a> {
             stores,
             tasks_done,
             keeping: None,
+            task: None,
         }
     }
 
     pub fn keeping(self, keeping: Option<&'a Keeping<'a>>) -> Self {
         Engine { keeping, tasks_done: keeping.map_or(0, Keeping::tasks_done).into(), ..self }
+    }
+
+    /// Whether each pass is run from its first row to its last, so that a step can stream over rows that are in order.
+    pub fn runs_whole_passes(&self) -> bool {
+        self.keeping.is_none() && self.task.is_none()
     }
 
     pub fn run(&self) -> Result<()> {
@@ -92,6 +102,9 @@ impl<'a> Engine<'a> {
     /// Sends the rows that `ops` make of `start` into `next`.
     pub fn ops(&self, start: &Start, ops: &[Op], next: &dyn Sink) -> Result<()> {
         let Some((last, before)) = ops.split_last() else { return self.start(start, next) };
+        if self.task.is_some_and(|task| task.passes_over(last)) {
+            return Ok(());
+        }
         let upstream = |sink: &dyn Sink| self.ops(start, before, sink);
         let _step = last.keyed().map(|keyed| self.whereabouts.enter(keyed.step));
         stacker::maybe_grow(512 << 10, 4 << 20, || match last {
@@ -121,10 +134,17 @@ impl<'a> Engine<'a> {
     }
 
     fn start(&self, start: &Start, sink: &dyn Sink) -> Result<()> {
+        let share = self.task.map_or(Some(None), |task| task.share_of(start));
         match start {
+            Start::Stored(number) if self.task.is_some() => {
+                let sorter = Sorter::new(self.resources, None);
+                self.task.iter().try_for_each(|task| task.import(Place::Start(start), &sorter))?;
+                self.replay(&sorter.finish(true)?, &self.plan.stores[*number].layout, None, sink)
+            }
+            _ if share.is_none() => Ok(()),
             Start::Unit => self.single_pass(sink, |worker| worker.push(Frame::new(1), true, None)),
             Start::Scan { input, binding, live } => {
-                self.counting_input(*input, sink, &|sink| self.read(*input, binding, live, sink))
+                self.counting_input(*input, sink, &|sink| self.read(*input, binding, live, share.flatten(), sink))
             }
             Start::Stored(number) => {
                 let store = &self.plan.stores[*number];

@@ -12,14 +12,18 @@ mod narrow;
 mod nested;
 mod outputs;
 mod pass;
+mod place;
 mod reading;
 mod sequenced;
 mod session;
 mod sink;
 mod sorting;
+mod spark;
 mod thinning;
 mod watching;
 mod writing;
 
 pub(crate) use counts::Subject;
 pub(crate) use session::{Limits, Session};
+pub(crate) use spark::run_on_spark;
+pub use spark::{Spark, run_spark_task};

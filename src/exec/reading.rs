@@ -11,7 +11,7 @@ use super::pass::Worker;
 use super::sink::{Sink, Traits, traits};
 use crate::data::{SlotSet, Slots};
 use crate::error::{Error, Result, Signal};
-use crate::format::{Binding, Dataset, Format, Scan, ScanRequest};
+use crate::format::{Binding, Dataset, Format, Portion, Scan, ScanRequest};
 use crate::plan::op::{Op, Start};
 use crate::plan::{Plan, Reliance};
 
@@ -142,7 +142,14 @@ impl Engine<'_> {
         if traits.is_exposed { self.make_sure_of_others(None, traits) } else { Ok(()) }
     }
 
-    pub(super) fn read(&self, input: usize, binding: &Binding, live: &SlotSet, sink: &dyn Sink) -> Result<()> {
+    pub(super) fn read(
+        &self,
+        input: usize,
+        binding: &Binding,
+        live: &SlotSet,
+        portion: Option<&Portion>,
+        sink: &dyn Sink,
+    ) -> Result<()> {
         let (Inputs { datasets, mode, scans, .. }, traits) = (&self.inputs, traits(sink));
         let (dataset, can_resume) =
             (&datasets[input], can_resume(self.plan, input) && !traits.is_held && !traits.is_rereading);
@@ -152,7 +159,7 @@ impl Engine<'_> {
         if traits.is_exposed || (dataset.is_pipe() && !keep) {
             self.make_sure_of_others(Some(input), traits)?;
         }
-        if let Some(parts) = dataset.parts(binding, live, traits.is_sequenced, self.resources) {
+        if let Some(parts) = dataset.parts(binding, live, portion, traits.is_sequenced, self.resources) {
             let _pass = self.begin_scan(dataset, false, sink);
             let run_task = |(): &mut (), worker: &mut Worker| {
                 let Some((task, part)) = parts.next() else { return Ok(false) };
@@ -169,7 +176,8 @@ impl Engine<'_> {
         // With a pipe in the run, it may be too late to start over by the time that a kernel reads the cell.
         let checks_all = datasets.iter().any(|other| other.is_pipe()) && !dataset.is_pipe();
         let checked = self.plan.reliances.columns(input, if checks_all { Reliance::Parsed } else { Reliance::Value });
-        let request = ScanRequest { binding, live, checked: &checked, keep, resume: mode.resumed == Some(input) };
+        let request =
+            ScanRequest { binding, live, checked: &checked, portion, keep, resume: mode.resumed == Some(input) };
         let open = || dataset.scan(request, self.resources);
         let pass = self.begin_scan(dataset, mode.resumed == Some(input), sink);
         let run = |scan: &Scan, first: u64, goes_on: &(dyn Fn() -> bool + Sync)| {

@@ -18,7 +18,7 @@ use crate::data::{Frame, Kind};
 use crate::database::Database;
 use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
-use crate::io::{Destination, Location};
+use crate::io::{Destination, Location, scheme};
 use crate::lang::ast::Script;
 use crate::plan::op::{Group, Op, Start, Writer};
 use crate::plan::{self, Host, Plan, Reliance, Settings};
@@ -58,11 +58,11 @@ struct Input {
 }
 
 pub(crate) struct Session<'a> {
-    script: &'a Script,
-    settings: &'a Settings,
+    pub(super) script: &'a Script,
+    pub(super) settings: &'a Settings,
     pub limits: &'a Limits,
     /// For the samples, before the plan says what else needs memory.
-    sampling: Arc<Resources>,
+    pub(super) sampling: Arc<Resources>,
     inputs: RefCell<Vec<Input>>,
     may_discover: Cell<bool>,
     culprit: Cell<Option<Culprit>>,
@@ -90,11 +90,28 @@ impl Host for Session<'_> {
         let embedded = files.first().and_then(|file| self.settings.embedded.inputs.get(file));
         let (resources, notes) = (&self.sampling, &self.settings.notes);
         let database = if let [url] = files { Database::at(url)? } else { None };
+        let is_local = |file: &PathBuf| scheme(file).is_none_or(|scheme| scheme == "file");
+        let refuse_unless = |is_shared: bool, name: &str| match self.settings.is_distributed && !is_shared {
+            true => Err(Error::meta(format!("{name} cannot be read on Spark"))
+                .hint("save it as TSV, JSONL or Parquet in a folder that all nodes see")),
+            false => Ok(()),
+        };
+        refuse_unless(embedded.is_none(), "what a Rust program holds")?;
+        refuse_unless(!is_stdin(files), "standard input")?;
+        for file in files {
+            let is_pipe = file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+            let is_descriptor = file.starts_with("/dev/stdin") || file.starts_with("/dev/fd");
+            refuse_unless(
+                database.is_none() && is_local(file) && !is_pipe && !is_descriptor,
+                &file.display().to_string(),
+            )?;
+        }
         let dataset = Arc::new(match (embedded, database) {
             (Some(location), _) => Dataset::open(vec![Location::clone(location)], options, resources, notes)?,
             (None, Some(database)) => Dataset::of_rows(database.read(options)?, options, resources, notes)?,
             _ => Dataset::open(locations(files)?, options, resources, notes)?,
         });
+        refuse_unless(!dataset.is_pipe(), &dataset.name())?;
         inputs.push(Input { files: files.to_vec(), options: options.clone(), dataset: Arc::clone(&dataset) });
         Ok((inputs.len() - 1, dataset))
     }
@@ -128,7 +145,7 @@ impl<'a> Session<'a> {
         }
     }
 
-    fn datasets(&self) -> Vec<Arc<Dataset>> {
+    pub(super) fn datasets(&self) -> Vec<Arc<Dataset>> {
         self.inputs.borrow().iter().map(|input| Arc::clone(&input.dataset)).collect()
     }
 
@@ -137,6 +154,10 @@ impl<'a> Session<'a> {
     }
 
     pub fn resources(&self, plan: &Plan) -> Result<Arc<Resources>> {
+        self.resources_within(self.limits, plan)
+    }
+
+    pub(super) fn resources_within(&self, limits: &Limits, plan: &Plan) -> Result<Arc<Resources>> {
         // One input is read at a time, but every output is open throughout.
         let (datasets, mut decoder) = (self.datasets(), (0, 0));
         let mut start = |start: &Start| {
@@ -163,7 +184,7 @@ impl<'a> Session<'a> {
             Op::Spread { cells, .. } => columns += cells.len(),
             _ => {}
         });
-        let most = most_columns(self.limits.memory);
+        let most = most_columns(limits.memory);
         plan.visit(
             &mut |start| {
                 columns += if let Start::Scan { binding, .. } = start { binding.shape.fields().len() } else { 0 }
@@ -174,19 +195,19 @@ impl<'a> Session<'a> {
             let error = Error::data(format!(
                 "the script reads or pivots {columns} columns in all, and the most that fit are {most}"
             ));
-            return Err(error.hint(format!("raise --memory, which is {}", size_text(self.limits.memory))));
+            return Err(error.hint(format!("raise --memory, which is {}", size_text(limits.memory))));
         }
         // The sizes of a typed file's pages and batches are the file's to choose.
         let least = [decoder.0, decoder.1, encoder.0, encoder.1].into_iter().fold(LEAST_MEMORY, usize::saturating_add);
-        if is_typed && least > self.limits.memory {
+        if is_typed && least > limits.memory {
             let error =
                 Error::data(format!("the pages and batches of this run's files need about {}", size_text(least)));
             return Err(
-                error.hint(format!("use fewer fields, or raise --memory, which is {}", size_text(self.limits.memory)))
+                error.hint(format!("use fewer fields, or raise --memory, which is {}", size_text(limits.memory)))
             );
         }
         let once = decoder.0 + encoder.0 + columns * COLUMN_ONCE;
-        Ok(Arc::new(self.limits.resources((once, decoder.1 + encoder.1 + columns * COLUMN_PER_WORKER), spare)))
+        Ok(Arc::new(limits.resources((once, decoder.1 + encoder.1 + columns * COLUMN_PER_WORKER), spare)))
     }
 
     /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::checkpoint::{Filling, Place};
+use super::checkpoint::Filling;
 use super::engine::{Engine, Upstream};
 use super::pass::Worker;
+use super::place::Place;
 use super::sink::{At, Feed, Sink, Traits, traits};
 use crate::data::{Frame, Layout, Slot};
 use crate::error::{Error, Result};

@@ -115,7 +115,8 @@ impl Engine<'_> {
         if join.right_key == join.keyed.key {
             return self.join(join, None, &Arc::default(), upstream, next);
         }
-        let subject = Subject::Join { step: join.keyed.step, span: join.keyed.span, has_flags: join.flags_right() };
+        let subject =
+            Subject::Join { step: join.keyed.step.to_owned(), span: join.keyed.span, has_flags: join.flags_right() };
         self.counts.count(subject, self.resources.threads, |counted| {
             self.join(join, input, counted, &|sink| upstream(&counted.rows.before_sink(None, sink)), next)
         })

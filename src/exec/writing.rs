@@ -25,6 +25,9 @@ use crate::plan::op::{Target, Write, Writer};
 use crate::resources::Turns;
 
 pub(super) fn run(engine: &Engine, write: &Write, upstream: Upstream, next: &dyn Sink) -> Result<()> {
+    if let Some(task) = engine.task {
+        return task.write(engine, write, upstream, next);
+    }
     let Some(outputs) = engine.outputs else { return upstream(next) };
     let encoder = match &write.writer {
         Writer::Bytes(encoder) => encoder,
@@ -36,9 +39,20 @@ pub(super) fn run(engine: &Engine, write: &Write, upstream: Upstream, next: &dyn
         return sink.turns.lock().take().map_or(Ok(()), |(_, file)| sink.release(file));
     }
     let Some(file) = outputs.get(&write.target) else { return upstream(next) };
+    into_file(engine, write, &**encoder, file, upstream, next)
+}
+
+pub(super) fn into_file(
+    engine: &Engine,
+    write: &Write,
+    encoder: &dyn Encoder,
+    file: &Mutex<File>,
+    upstream: Upstream,
+    next: &dyn Sink,
+) -> Result<()> {
     let room = engine.resources.threads * engine.resources.work / 2;
     let (queue, changed, onward) = (Mutex::default(), Condvar::new(), Onward::new(next));
-    let sink = WriteSink { write, encoder: &**encoder, file, room, queue, changed, onward };
+    let sink = WriteSink { write, encoder, file, room, queue, changed, onward };
     engine.fill_file(write, file, upstream, &sink)
 }
 

@@ -189,6 +189,11 @@ pub(crate) fn check_spelling(name: &str, first: Option<&[u8]>, other: Option<&[u
 pub(crate) fn observe(slot: Slot, see: impl Fn(&[u8]) -> Result<()> + Send + Sync + 'static) -> Running {
     Arc::new(move |frame, _, _| {
         frame.get(slot).texts().iter().flatten().try_for_each(&see)?;
-        Ok(Column::Missing(frame.len()))
+        Ok(has_learned(true, frame))
     })
+}
+
+/// What a running column that only looks at its rows gives: it is missing unless the batch has told it something new.
+pub(crate) fn has_learned(is_news: bool, frame: &Frame) -> Column {
+    if is_news { vec![1u8; frame.len()].into() } else { Column::Missing(frame.len()) }
 }

@@ -9,8 +9,8 @@ pub(crate) use genomic::{SAMPLE_NAME, Verbatim};
 pub(crate) use options::separator_byte;
 pub use options::{Format, ReadOptions, WriteOptions};
 pub(crate) use read::{
-    Binding, Bound, Change, Dataset, InputStyle, JsonValues, Passed, RowSource, Scan, ScanRequest, SourceColumn,
-    locations, resolve_type, schema_json,
+    Binding, Bound, Change, Dataset, InputStyle, JsonValues, Lesson, Passed, Portion, RowSource, Scan, ScanRequest,
+    SourceColumn, locations, resolve_type, schema_json,
 };
 pub(crate) use write::{
     Encoder, Encoding, InTurn, ListPiece, Loader, Loading, changed_samples, encoder, exact, genomic_encoder,

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use crate::error::{Error, Result};
 
 /// A file format.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum Format {
     /// Tab-separated values.
@@ -113,7 +113,7 @@ impl fmt::Display for Format {
 }
 
 /// How to read an input. What is left unset is recognised from the file.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ReadOptions {
     /// The format.
     pub from: Option<Format>,
@@ -156,7 +156,7 @@ pub struct ReadOptions {
 }
 
 /// How to write an output.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct WriteOptions {
     /// The format, perhaps with a compression: `tsv`, `jsonl.gz`. Unset, it follows the extension, else the input.
     pub to: Option<String>,

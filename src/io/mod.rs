@@ -15,8 +15,11 @@ mod tests;
 pub(crate) use compression::{CodecMemory, Compression, FileName};
 pub(crate) use input::{Block, Input, Location, SharedFile, Stream, Supply};
 pub use output::clean_up_on_signals;
-pub(crate) use output::{Destination, Finished, Folders, Job, Output, Written, remove_provisional, uninterrupted};
+pub(crate) use output::{
+    Destination, Finished, Folders, Job, Output, ScratchFolder, Written, remove_provisional, uninterrupted,
+};
 #[cfg(feature = "databases")]
 pub(crate) use remote::{decoded, parse_url, tls_provider, url_name};
 pub(crate) use remote::{download, local_path, scheme};
 pub(crate) use spill::{SpillFile, Stretch};
+pub(crate) use system::standard_output;

@@ -77,6 +77,11 @@ pub(super) fn duplicate(stream: impl AsFd) -> io::Result<File> {
     Ok(stream.as_fd().try_clone_to_owned()?.into())
 }
 
+/// For binary data, which the standard library's own handle would search for line feeds.
+pub(crate) fn standard_output() -> io::Result<File> {
+    duplicate(io::stdout()).inspect(widen_pipe)
+}
+
 /// Lets a pipe hold more than its default 64K, so that its two ends wake each other less often.
 pub(super) fn widen_pipe(file: &File) {
     // This fails for what is no pipe, and past the user's allowance. Either way the file still works.

@@ -144,6 +144,7 @@ impl Builder<'_> {
         let encoder = (receiver.encoder)(self.fit(&Term::new(rows.shape.clone(), "", self.span), &receiver.row)?);
         let (target, compression, format) = (Target::Result, Compression::None, Format::Jsonl);
         self.emit(Op::Write(Write {
+            layout: Default::default(),
             target,
             compression,
             format: Some(format),

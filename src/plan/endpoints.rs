@@ -205,6 +205,7 @@ impl Builder<'_> {
             Writer::Bytes(encoder(&encoding, &rows.shape, rows.is_single)?)
         };
         self.emit(Op::Write(Write {
+            layout: Default::default(),
             target,
             compression,
             format: Some(encoding.format),
@@ -230,6 +231,7 @@ impl Builder<'_> {
         };
         let writer = Writer::Rows(database.loading(options, &self.cleaned_shape(&rows.shape)?, &self.slots)?);
         self.emit(Op::Write(Write {
+            layout: Default::default(),
             target,
             compression: Compression::None,
             format: None,

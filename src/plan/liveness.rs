@@ -196,6 +196,10 @@ fn lay_out(stream: &mut Stream, stored: &[Vec<Slot>], slots: &Slots) -> Vec<Slot
             }
             Op::Union { slots: common, .. } => present.clone_from(common),
             Op::Join(join) => lay(&mut join.keyed, &present),
+            Op::Write(write) => {
+                let paths = if let super::op::Target::Files(paths) = write.target { Some(paths) } else { None };
+                write.layout = Layout::new(&present, &write.slots().into_iter().chain(paths).collect(), slots);
+            }
             _ => {}
         }
         lay_out_sides(std::slice::from_mut(op), stored, slots);

@@ -51,6 +51,8 @@ pub(crate) struct Settings {
     pub embedded: Embedded,
     /// Whether to count what takes time to count.
     pub stats: bool,
+    /// Whether the passes are shared among processes.
+    pub is_distributed: bool,
 }
 
 /// What the meta phase needs of the engine.
@@ -63,6 +65,7 @@ pub(crate) trait Host {
     fn discover(&self, plan: &Plan) -> Result<()>;
 }
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     pub stores: Vec<Store>,
     /// Run in this order.

@@ -272,6 +272,8 @@ pub(crate) struct Write {
     pub writer: Writer,
     /// Only the rows whose flag is true.
     pub only: Option<Slot>,
+    /// For rows that one process makes and another writes.
+    pub layout: Layout,
     pub span: Span,
 }
 
@@ -295,7 +297,7 @@ impl Write {
     }
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Target {
     /// Where the caller asked the result to go.
     Result,

@@ -5,7 +5,13 @@ use super::op::{Aggregate, Group, Grouping, Join, Keyed, Op, Sort, Start, Store,
 use crate::data::{Layout, Repr, Slot, SlotSet, Slots};
 use crate::lang::ast::JoinKind;
 
-pub(super) fn optimise(mut stores: Vec<Store>, mut outputs: Vec<Stream>, slots: &Slots) -> (Vec<Store>, Vec<Stream>) {
+/// If `is_distributed`, each source that is used inside a list becomes a store, which every process can be sent.
+pub(super) fn optimise(
+    mut stores: Vec<Store>,
+    mut outputs: Vec<Stream>,
+    slots: &Slots,
+    is_distributed: bool,
+) -> (Vec<Store>, Vec<Stream>) {
     let mut slots = slots.clone();
     prune(&mut stores, &mut outputs, &slots);
     let mut readers = vec![0; stores.len()];
@@ -19,7 +25,8 @@ pub(super) fn optimise(mut stores: Vec<Store>, mut outputs: Vec<Stream>, slots: 
             &mut |_| {},
         );
     }
-    let mut rewriter = Rewriter { old: stores, readers, places: Vec::new(), stores: Vec::new(), slots: &mut slots };
+    let mut rewriter =
+        Rewriter { old: stores, readers, places: Vec::new(), stores: Vec::new(), slots: &mut slots, is_distributed };
     for index in 0..rewriter.old.len() {
         let place = (rewriter.readers[index] > 1).then(|| {
             let stream = std::mem::take(&mut rewriter.old[index].stream);
@@ -44,6 +51,7 @@ struct Rewriter<'a> {
     places: Vec<Option<Start>>,
     stores: Vec<Store>,
     slots: &'a mut Slots,
+    is_distributed: bool,
 }
 
 impl Rewriter<'_> {
@@ -62,7 +70,7 @@ impl Rewriter<'_> {
             (start, ops) = (before.start, before.ops.into_iter().chain(ops).collect());
         }
         let mut stream = Stream { start, ops: Vec::new() };
-        for op in merge_windows(self.sides(ops)) {
+        for op in merge_windows(self.sides(ops, false)) {
             match op {
                 Op::Window(aggregate) => stream = self.window_as_join(stream, aggregate),
                 op => stream.ops.push(op),
@@ -73,16 +81,21 @@ impl Rewriter<'_> {
         stream
     }
 
-    fn sides(&mut self, mut ops: Vec<Op>) -> Vec<Op> {
+    fn sides(&mut self, mut ops: Vec<Op>, is_in_list: bool) -> Vec<Op> {
         for op in &mut ops {
             stacker::maybe_grow(256 << 10, 4 << 20, || match op {
-                Op::Each { body, .. } => *body = self.sides(std::mem::take(body)),
-                Op::Join(join) => join.right = self.stream(std::mem::take(&mut join.right)),
-                Op::Union { other, .. } => *other = self.stream(std::mem::take(other)),
+                Op::Each { body, .. } => *body = self.sides(std::mem::take(body), true),
+                Op::Join(join) => join.right = self.side(std::mem::take(&mut join.right), is_in_list),
+                Op::Union { other, .. } => *other = self.side(std::mem::take(other), is_in_list),
                 _ => {}
             });
         }
         ops
+    }
+
+    fn side(&mut self, stream: Stream, is_in_list: bool) -> Stream {
+        let stream = self.stream(stream);
+        if is_in_list && self.is_distributed { Stream { start: self.store(stream), ops: Vec::new() } } else { stream }
     }
 
     /// The rows are stored, aggregated, and joined to their aggregates. So no key's rows need fit in memory.

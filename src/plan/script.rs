@@ -115,7 +115,8 @@ pub(super) fn compile_with(script: &Script, mut builder: Builder) -> Result<Plan
 
 impl Builder<'_> {
     pub(super) fn plan(&self, outputs: Vec<Stream>, rows: &Rows) -> Plan {
-        let (stores, outputs) = optimise::optimise(self.stores.clone(), outputs, &self.slots);
+        let (stores, outputs) =
+            optimise::optimise(self.stores.clone(), outputs, &self.slots, self.settings.is_distributed);
         Plan {
             stores,
             outputs,

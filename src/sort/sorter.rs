@@ -76,7 +76,7 @@ impl Sorter {
         (state.runs.iter().map(Run::size).sum(), records)
     }
 
-    fn run_writer(&self, size: u64, longest: usize) -> Result<RunWriter> {
+    pub(super) fn run_writer(&self, size: u64, longest: usize) -> Result<RunWriter> {
         let mut state = self.state.lock();
         let block_size = state.block_size;
         // The padding lets the last record be copied at a fixed width.
@@ -129,6 +129,10 @@ impl Sorter {
 
     /// Merges runs until so few are left that a window has room for a block of each. Workers help if `is_shared`.
     pub fn finish(self, is_shared: bool) -> Result<Sorted> {
+        self.take_sorted(is_shared)
+    }
+
+    pub(super) fn take_sorted(&self, is_shared: bool) -> Result<Sorted> {
         let mut runs = std::mem::take(&mut self.state.lock().runs);
         let most_runs = merge::most_runs(&self.resources, self.state.lock().block_size);
         while runs.len() > most_runs {

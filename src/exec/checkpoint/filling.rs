@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use super::Keeping;
 use super::keepers::{Keeper, OutputKeeper, Parts, RunKeeper};
 use super::manifest::{Entry, Reach, Record};
-use super::stages::{Place, Source, Stage};
+use super::stages::{Source, Stage};
 use crate::error::Result;
 use crate::exec::engine::{Engine, Upstream};
 use crate::exec::outputs::File;
+use crate::exec::place::Place;
 use crate::exec::sink::{Feed, Sink, chain};
 use crate::plan::op::{Join, Write};
 use crate::sort::Sorter;
@@ -105,6 +106,9 @@ impl Engine<'_> {
         upstream: Upstream,
         sink: &dyn Sink,
     ) -> Result<()> {
+        if let Some(task) = self.task {
+            return task.fill(place, sorter, upstream, sink);
+        }
         let Some((keeping, stage)) = self.stage(place) else {
             sorter.stop_keeping(None);
             return upstream(sink);
@@ -130,6 +134,7 @@ impl Engine<'_> {
 
     pub(in crate::exec) fn has_finished(&self, place: Place) -> bool {
         self.record(place).is_some_and(|record| record.reach == Reach::End)
+            || self.task.is_some_and(|task| task.is_delivered(place))
     }
 
     /// Whether an earlier run began to sort the join's left side, which is then best carried on.

@@ -48,22 +48,25 @@ fn hash_request(Request { script, settings }: &Request, datasets: &[Arc<Dataset>
     let build = Path::new("/proc/self/exe").metadata().map(|program| program.len()).ok();
     add(hasher, (env!("CARGO_PKG_VERSION"), build, script, BTreeMap::from_iter(&settings.parameters)));
     add(hasher, (&settings.output, &settings.write));
-    for dataset in datasets {
-        let (locations, options) = dataset.sources();
-        add(hasher, options);
-        options.schema.iter().try_for_each(|schema| add_file(hasher, schema))?;
-        for location in locations {
-            match location {
-                Location::Path(path) => add_file(hasher, path)?,
-                _ => return Err(format!("{} is no named file", location.name())),
-            }
+    datasets.iter().try_for_each(|dataset| hash_input(dataset).map(|hash| add(hasher, hash)))?;
+    Ok(hasher.finish())
+}
+
+pub(in crate::exec) fn hash_input(dataset: &Dataset) -> Result<u64, String> {
+    let (hasher, (locations, options)) = (&mut DefaultHasher::new(), dataset.sources());
+    add(hasher, options);
+    options.schema.iter().try_for_each(|schema| add_file(hasher, schema))?;
+    for location in locations {
+        match location {
+            Location::Path(path) => add_file(hasher, path)?,
+            _ => return Err(format!("{} is no named file", location.name())),
         }
     }
     Ok(hasher.finish())
 }
 
 /// The types that the plan was made for, and how its rows are packed.
-fn hash_plan(plan: &Plan) -> u64 {
+pub(in crate::exec) fn hash_plan(plan: &Plan) -> u64 {
     let (mut starts, mut ops) = (DefaultHasher::new(), DefaultHasher::new());
     let mut start = |start: &Start| {
         if let Start::Scan { input, binding, live } = start {

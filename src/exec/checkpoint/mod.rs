@@ -20,9 +20,8 @@ use parking_lot::Mutex;
 
 pub(super) use filling::Filling;
 use folder::Folder;
-pub(super) use identity::Request;
+pub(super) use identity::{Request, hash_input, hash_plan};
 use manifest::{Header, Manifest};
-pub(super) use stages::Place;
 use stages::Stages;
 
 use super::reading::settle;

@@ -3,36 +3,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use crate::exec::place::Place;
 use crate::plan::Plan;
-use crate::plan::op::{Join, Keyed, Op, Start, Store, Stream, Write};
-
-/// Where in the plan a stage is.
-#[derive(Clone, Copy)]
-pub(in crate::exec) enum Place<'a> {
-    Step(&'a Keyed),
-    Store(&'a Store),
-    /// A join's sorter is filled twice, and a second one puts the result back in order.
-    Right(&'a Join),
-    Left(&'a Join),
-    Restored(&'a Join),
-    Output(&'a Write),
-}
-
-impl Place<'_> {
-    fn key(self) -> (usize, u8) {
-        fn address<T>(part: &T) -> usize {
-            std::ptr::from_ref(part).addr()
-        }
-        match self {
-            Place::Step(keyed) => (address(keyed), 0),
-            Place::Store(store) => (address(store), 1),
-            Place::Right(join) => (address(join), 2),
-            Place::Left(join) => (address(join), 3),
-            Place::Restored(join) => (address(join), 4),
-            Place::Output(write) => (address(write), 5),
-        }
-    }
-}
+use crate::plan::op::{Op, Start, Stream};
 
 #[derive(Clone, Copy)]
 pub(super) enum Source {

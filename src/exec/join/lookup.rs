@@ -28,8 +28,12 @@ impl<'a> Lookup<'a> {
     /// Room for what `sorter` holds as a table, and for building it, if `spare` bytes of the store stay free.
     pub(super) fn reserve(join: &Join, sorter: &Sorter, spare: usize) -> Option<Reservation> {
         let (bytes, rows) = sorter.size();
+        sorter.resources().store.reserve(Lookup::size(join, bytes, rows), spare).filter(|_| bytes < LARGEST)
+    }
+
+    pub fn size(join: &Join, bytes: u64, rows: u64) -> usize {
         let per_row = 72 + 8 * join.right_layout.slots().count() as u64 + if join.overlap.is_some() { 48 } else { 0 };
-        sorter.resources().store.reserve((2 * bytes + rows * per_row) as usize, spare).filter(|_| bytes < LARGEST)
+        (2 * bytes + rows * per_row) as usize
     }
 
     pub(super) fn new(join: &'a Join, sorter: Sorter, room: Reservation) -> Result<Lookup<'a>> {

@@ -20,14 +20,14 @@ use parking_lot::Mutex;
 pub(super) use lookup::Lookup;
 use zipping::Zipping;
 
-use super::checkpoint::Place;
 use super::counts::Counted;
 use super::engine::{Engine, Upstream};
 use super::nested::Sides;
+use super::place::Place;
 use super::sink::{At, Sink};
 use super::sorting::SortSink;
 use crate::data::{Frame, Layout, Slot};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::expr::describe;
 use crate::plan::op::Join;
 use crate::sort::key::{float_rank, write_int};
@@ -128,8 +128,17 @@ impl Engine<'_> {
             (Sorter::new(self.resources, None), Tally { counted: Arc::clone(counted), ..Tally::default() });
         let right = |sink: &dyn Sink| self.stream(&join.right, sink);
         self.fill(Place::Right(join), &sorter, &right, &side_sink(Side::Right, join, &sorter, &tally))?;
-        // Some of the store stays free for other joins and for large groups.
-        match Lookup::reserve(join, &sorter, self.resources.spare / 4).filter(|_| !self.has_begun_sorting(join)) {
+        let room = match self.task {
+            Some(task) if task.is_broadcast(Place::Right(join)) => {
+                Some(Lookup::reserve(join, &sorter, 0).ok_or_else(|| {
+                    Error::data("the right side does not fit in a task").at(join.keyed.span).hint("raise --memory")
+                })?)
+            }
+            Some(_) => None,
+            // Some of the store stays free for other joins and for large groups.
+            None => Lookup::reserve(join, &sorter, self.resources.spare / 4).filter(|_| !self.has_begun_sorting(join)),
+        };
+        match room {
             Some(room) => Lookup::new(join, sorter, room)?.run(self, &tally, upstream, next)?,
             None => {
                 if let Some(sorter) = self.stream_left(join, input, sorter, &tally, upstream, next)? {
@@ -141,6 +150,7 @@ impl Engine<'_> {
         }
         if let [Some((_, right)), Some((_, left))] = tally.examples.map(Mutex::into_inner)
             && tally.matches.load(Relaxed) == 0
+            && self.task.is_none()
         {
             let examples =
                 if left.is_empty() { String::new() } else { format!("; on the left {left}, and on the right {right}") };
@@ -161,7 +171,7 @@ impl Engine<'_> {
     ) -> Result<Option<Sorter>> {
         let flags = if join.is_zipped && join.flags_right() { sorter.size().1 as usize } else { 0 };
         let room = self.resources.store.reserve(flags, 0);
-        if !(join.is_zipped || input.is_some()) || self.keeping.is_some() || room.is_none() {
+        if !(join.is_zipped || input.is_some()) || !self.runs_whole_passes() || room.is_none() {
             return Ok(Some(sorter));
         }
         let sorted = sorter.finish(true)?;

@@ -43,7 +43,7 @@ impl Engine<'_> {
         };
         let is_wide = join.keyed.layout.slots().count() > (binding.shape.fields().len() / 2).max(2);
         let is_simple = join.restored.is_some() && !join.keeps_right() && join.condition.is_none();
-        let is_quick = before.iter().all(is_own) && self.inputs.is_plain_table(*input) && self.keeping.is_none();
+        let is_quick = before.iter().all(is_own) && self.inputs.is_plain_table(*input) && self.runs_whole_passes();
         (is_wide && is_simple && is_quick).then_some(*input)
     }
 

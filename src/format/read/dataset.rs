@@ -6,13 +6,14 @@ use arrow_schema::DataType;
 
 use super::documents::{xlsx, xml};
 use super::inferred::{Inferred, Known};
+use super::portion::{self, Keeper, Lesson, Portion, Seams};
 use super::scan::Scan;
 use super::typed::{Bound, Parts, Typed};
 use super::{Change, InputStyle, Settings, source};
 use crate::data::{Kind, Shape, Slot, SlotSet, Slots, quoted_name};
 use crate::error::{Error, Notes, Result};
 use crate::format::{Format, ReadOptions, Verbatim};
-use crate::io::Location;
+use crate::io::{Input, Location};
 use crate::resources::Resources;
 
 /// Files and pipes that are read as one stream.
@@ -82,6 +83,8 @@ pub(crate) struct ScanRequest<'a> {
     pub live: &'a SlotSet,
     /// The table columns whose inferred kind the plan relies on.
     pub checked: &'a [usize],
+    /// `None` is the whole input.
+    pub portion: Option<&'a Portion>,
     /// Save what a pipe gives, for later scans.
     pub keep: bool,
     /// Go on from the chunk that contradicted the last scan, in place of starting over.
@@ -291,13 +294,14 @@ impl Dataset {
         &self,
         binding: &Binding,
         live: &SlotSet,
+        portion: Option<&Portion>,
         is_by_batch: bool,
         resources: &Arc<Resources>,
     ) -> Option<Parts> {
         let Body::Typed(typed) = &self.body else { return None };
         let filename =
             binding.shape.slots().pop().filter(|&slot| self.options.filename.is_some() && live.contains(slot));
-        Some(typed.scan(&binding.shape, filename, live, &binding.bounds, is_by_batch, resources))
+        Some(typed.scan(&binding.shape, filename, live, &binding.bounds, is_by_batch, resources).within(portion))
     }
 
     /// A scan of text.
@@ -314,6 +318,31 @@ impl Dataset {
     /// Infers the types from the whole input. A pipe is kept, so that it can be scanned afterwards.
     pub fn settle(&self, resources: &Arc<Resources>) -> Result<()> {
         self.text().map_or(Ok(()), |text| text.settle(resources))
+    }
+
+    /// Its files in portions of about `size` bytes of text.
+    pub fn portions(&self, size: u64) -> Result<Vec<Portion>> {
+        let of_text = |file: &Location| Ok(if Input::is_plain_file(file)? { Seams::Lines } else { Seams::Nowhere });
+        match &self.body {
+            Body::Text(text) => portion::cut(&text.locations, size, of_text),
+            Body::Converted(text, _) => portion::cut(&text.locations, size, |_| Ok(Seams::Nowhere)),
+            Body::Typed(typed) => typed.portions(size),
+        }
+    }
+
+    /// Reads a portion for what it adds to the sample's types, and gives the number of its last line.
+    pub fn survey(&self, portion: &Portion, resources: &Resources, keep: Keeper) -> Result<u64> {
+        self.text().map_or(Ok(0), |text| text.survey(portion, resources, keep))
+    }
+
+    /// Settles the types by the lessons of all its portions, and passes on those that were news.
+    pub fn learn(
+        &self,
+        lessons: &mut dyn Iterator<Item = Result<Lesson>>,
+        resources: &Resources,
+        keep: Keeper,
+    ) -> Result<()> {
+        self.text().map_or(Ok(()), |text| text.learn(lessons, resources, keep))
     }
 }
 

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::chunk::File;
 use super::dataset::{Binding, ScanRequest, filename_clash};
+use super::portion::{Keeper, Lesson, Portion, no_seam};
 use super::scan::{Run, Scan};
 use super::source::{self, Chunks, Cursor, Keep, OnPanic};
 use super::{Change, FAMILIES, InputStyle, Reader, Settings, Start, Wanted, family};
@@ -118,7 +120,7 @@ impl Inferred {
     }
 
     pub fn scan(&self, known: &Known, request: ScanRequest, resources: &Arc<Resources>) -> Result<Scan> {
-        let ScanRequest { binding: Binding { shape, verbatim, .. }, live, checked, keep, resume } = request;
+        let ScanRequest { binding: Binding { shape, verbatim, .. }, live, checked, portion, keep, resume } = request;
         let paused = self.paused.lock().take();
         let chunks = if resume {
             let paused = paused.ok_or_else(|| self.not_paused())?;
@@ -126,7 +128,7 @@ impl Inferred {
             Arc::clone(&paused.chunks)
         } else {
             drop(paused);
-            Arc::new(self.chunks(&known.reader, resources)?)
+            Arc::new(self.chunks(&known.reader, portion, resources)?)
         };
         let (fields, filename) = match shape.fields().split_last() {
             Some(((_, last), fields)) if self.settings.options.filename.is_some() => (fields, last.leaf()),
@@ -164,7 +166,7 @@ impl Inferred {
             return Ok(());
         }
         *self.paused.lock() = None;
-        let chunks = self.chunks(&known.reader, resources)?;
+        let chunks = self.chunks(&known.reader, None, resources)?;
         let _pass =
             resources.meter.begin(Work::bytes(format!("infer the types of {}", self.name()), self.stored_size()));
         let turns = Turns::new(Ok(known.reader.duplicate()));
@@ -199,8 +201,52 @@ impl Inferred {
         if is_wanted && self.is_pipe() { Keep::All } else { Keep::Nothing }
     }
 
-    /// The input from its first row.
-    fn chunks(&self, reader: &Arc<dyn Reader>, resources: &Resources) -> Result<Chunks> {
+    pub fn survey(&self, portion: &Portion, resources: &Resources, keep: Keeper) -> Result<u64> {
+        let known = self.known.lock().clone();
+        let (chunks, mut reader) = (self.chunks(&known.reader, Some(portion), resources)?, known.reader.duplicate());
+        let mut lines = portion.lines_before;
+        while let Some((_, chunk)) = chunks.next(resources, Keep::Nothing, 0) {
+            let chunk = chunk?;
+            lines = chunk.first_line - 1 + u64::from(chunk.survey.line_feeds);
+            if !known.is_settled && reader.infer(&chunk)? {
+                keep(Lesson::of(&chunk))?;
+            }
+        }
+        Ok(lines)
+    }
+
+    pub fn learn(
+        &self,
+        lessons: &mut dyn Iterator<Item = Result<Lesson>>,
+        resources: &Resources,
+        keep: Keeper,
+    ) -> Result<()> {
+        let known = self.known.lock().clone();
+        if known.is_settled {
+            return Ok(());
+        }
+        let mut reader = known.reader.duplicate();
+        for lesson in lessons {
+            let lesson = lesson?;
+            let file = self.top_of(lesson.file, &known.reader, resources)?;
+            let chunk = lesson.into_chunk(file);
+            if reader.infer(&chunk)? {
+                keep(Lesson::of(&chunk))?;
+            }
+        }
+        reader.conclude(true)?;
+        *self.known.lock() = Known::new(reader, true, &self.settings)?;
+        Ok(())
+    }
+
+    /// What the top of a file says about its records.
+    fn top_of(&self, file: usize, reader: &Arc<dyn Reader>, resources: &Resources) -> Result<Arc<File>> {
+        let chunks = self.chunks(reader, Some(&Portion::whole(file..file + 1)), resources)?;
+        chunks.next(resources, Keep::Nothing, 0).ok_or_else(no_seam)?.1.map(|chunk| chunk.file)
+    }
+
+    /// The input, or a portion of it, from its first row.
+    fn chunks(&self, reader: &Arc<dyn Reader>, portion: Option<&Portion>, resources: &Resources) -> Result<Chunks> {
         if !self.is_replayable() {
             return Err(Error::data(format!("{} has been read, and a pipe cannot be read again", self.name()))
                 .hint("save it to a file first"));
@@ -208,6 +254,10 @@ impl Inferred {
         let reopen = || Cursor::new(&self.locations, &self.settings, Some((self.family, Arc::clone(reader))));
         let cursor = self.pipe.clone().unwrap_or_else(reopen);
         cursor.set_block_size(reader.block_size(resources.work).min(resources.work / 2));
+        if let Some(portion) = portion {
+            let top = (portion.start > 0).then(|| self.top_of(portion.files.start, reader, resources));
+            cursor.keep_to(portion, top.transpose()?);
+        }
         Ok(Chunks::new(cursor))
     }
 

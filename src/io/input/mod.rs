@@ -36,6 +36,7 @@ enum Method {
     Stretches {
         file: Arc<RegularFile>,
         offset: u64,
+        end: u64,
     },
     Copy,
     Gzip(gzip::Members),
@@ -75,7 +76,7 @@ impl Input {
                 foreign::refuse(&name, start)?;
                 // A small file is read to its end instead, since those under /proc and /sys misstate their sizes.
                 match reader.source().regular_file().filter(|file| file.size() > READ_SIZE as u64) {
-                    Some(file) => Method::Stretches { file: Arc::clone(file), offset: 0 },
+                    Some(file) => Method::Stretches { file: Arc::clone(file), offset: 0, end: u64::MAX },
                     None => Method::Copy,
                 }
             }
@@ -87,14 +88,28 @@ impl Input {
         Ok(Input { reader, compression, method, has_started: false })
     }
 
+    /// Whether it can be read from any offset.
+    pub fn is_plain_file(location: &Location) -> Result<bool> {
+        let mut reader = Reader::new(Source::open(location)?);
+        Ok(Compression::from_content(reader.peek(Compression::MAGIC_SIZE)?) == Compression::None)
+    }
+
+    /// Keeps a plain file's blocks to these offsets.
+    pub fn between(mut self, start: u64, stop: Option<u64>) -> Input {
+        if let Method::Stretches { offset, end, .. } = &mut self.method {
+            (*offset, *end, self.has_started) = (start, stop.unwrap_or(u64::MAX), start > 0);
+        }
+        self
+    }
+
     /// Starts the next block, or gives `None` at the end, once the input is known to be whole.
     ///
     /// A block may be empty. It has at most `size` bytes, or in BGZF at most the larger of `size` and 64K.
     pub fn next(&mut self, size: usize, out: &mut Vec<u8>) -> Result<Option<Block>> {
         let (size, start) = (size.max(1), out.len());
         let work = match &mut self.method {
-            Method::Stretches { file, offset } => {
-                let (start, length) = (*offset, file.claim(*offset, size));
+            Method::Stretches { file, offset, end } => {
+                let (start, length) = (*offset, file.claim(*offset, *end, size));
                 *offset += length as u64;
                 (length > 0).then(|| Work::Read { file: Arc::clone(file), offset: start, length })
             }

@@ -174,8 +174,8 @@ impl RegularFile {
     }
 
     /// The length of the stretch at `offset` that a worker is to read, which is `most` until the end.
-    pub fn claim(&self, offset: u64, most: usize) -> usize {
-        let left = self.size() - offset;
+    pub fn claim(&self, offset: u64, end: u64, most: usize) -> usize {
+        let left = self.size().min(end).saturating_sub(offset);
         self.is_all_claimed.store(left <= most as u64, SeqCst);
         left.min(most as u64) as usize
     }

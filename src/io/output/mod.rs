@@ -17,7 +17,7 @@ use crate::error::{Error, Result, Signal};
 use crate::resources::Turns;
 pub(crate) use diverted::Written;
 pub use provisional::clean_up_on_signals;
-pub(crate) use provisional::{remove_provisional, uninterrupted};
+pub(crate) use provisional::{ScratchFolder, remove_provisional, uninterrupted};
 pub(crate) use staged::Folders;
 use staged::Staged;
 pub(crate) use target::Destination;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, mpsc};
@@ -12,6 +13,10 @@ use parking_lot::{Mutex, RwLock};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+
+use crate::error::{Error, Result};
+
+const SCRATCH_PREFIX: &str = ".gaul-scratch-";
 
 static NAMES: Mutex<Names> = Mutex::new(Names { made: 0, paths: BTreeMap::new() });
 static COMMITS: RwLock<()> = RwLock::new(());
@@ -31,8 +36,11 @@ impl Names {
     }
 }
 
-/// A folder in which others have put files stays.
+/// A folder in which others have put files stays, unless it is for scratch.
 fn remove(path: &Path) {
+    if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes())) {
+        let _ = fs::remove_dir_all(path);
+    }
     let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
 }
 
@@ -67,6 +75,25 @@ impl Drop for Provisional {
         if let Some(path) = names.paths.remove(&self.0) {
             remove(&path);
         }
+    }
+}
+
+/// A hidden folder that only its owner may enter, and that goes with all that is in it.
+pub(crate) struct ScratchFolder(PathBuf, #[expect(dead_code, reason = "it acts when dropped")] Provisional);
+
+impl ScratchFolder {
+    pub fn create(parent: &Path) -> Result<ScratchFolder> {
+        let make = || {
+            let private = fs::Permissions::from_mode(0o700);
+            let path = tempfile::Builder::new().prefix(SCRATCH_PREFIX).permissions(private).tempdir_in(parent)?.keep();
+            Ok((path.clone(), path))
+        };
+        let unmade = |cause| Error::io(format_args!("cannot make a folder in {}", parent.display()), &cause);
+        Provisional::create(make).map(|(guard, path)| ScratchFolder(path, guard)).map_err(unmade)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 }
 

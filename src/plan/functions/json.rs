@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Call, Function};
 use crate::data::number::is_marker;
-use crate::data::{Column, Frame, Kind, Range, Repr, Shape};
+use crate::data::{Frame, Kind, Range, Repr, Shape};
 use crate::error::{Result, shown};
 use crate::expr::try_each;
 use crate::format::{JsonValues, write_json_values};
@@ -45,8 +45,9 @@ fn parse_json(builder: &mut Builder, call: &Call) -> Result<Shape> {
     builder.rehearse(valid, |builder, slot| {
         let values = Arc::clone(&values);
         let infer = move |frame: &Frame| values.lock().infer(&frame.get(slot).texts());
-        let kernel =
-            Arc::new(move |frame: &Frame, _: &[bool], _: &mut _| infer(frame).map(|()| Column::Missing(frame.len())));
+        let kernel = Arc::new(move |frame: &Frame, _: &[bool], _: &mut _| {
+            infer(frame).map(|is_news| crate::expr::running::has_learned(is_news, frame))
+        });
         Ok(builder.scan(None, &[slot], Repr::Bool, kernel))
     })?;
     let (shape, decode) = values.lock().decoder(&mut builder.slots)?;

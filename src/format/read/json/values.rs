@@ -45,11 +45,11 @@ impl JsonValues {
         simdutf8::basic::from_utf8(text).is_ok() && jiter.next_skip().is_ok() && jiter.finish().is_ok()
     }
 
-    /// Batches must come in order, since that is the order of an entity's fields.
-    pub fn infer(&mut self, texts: &Texts) -> Result<()> {
+    /// Batches must come in order, since that is the order of an entity's fields. Tells whether it has learned anything.
+    pub fn infer(&mut self, texts: &Texts) -> Result<bool> {
         // The reader's own errors point at lines of a file, and this is the only one that valid values can meet.
         let too_deep = |_| Error::data(format!("a JSON text is nested more than {MOST_DEPTH} deep"));
-        self.0.infer(&records(texts)).map(drop).map_err(too_deep)
+        self.0.infer(&records(texts)).map_err(too_deep)
     }
 
     /// A shape in new slots, and what fills them from texts that have been through [`JsonValues::infer`].

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use memchr::memchr_iter;
 
 use super::super::chunk::{Chunk, File, Survey, count_lines};
+use super::super::portion::{Portion, no_seam};
 use super::super::{BLOCK_SIZE, Boundary, FAMILIES, Reader, Settings, Start, family};
 use super::{recognise, text};
 use crate::error::{Error, Result};
@@ -59,6 +60,8 @@ pub(super) struct Cutter {
     pub reader: Option<(usize, Arc<dyn Reader>)>,
     index: usize,
     current: Current,
+    /// The last block is not the end of its file.
+    stops_short: bool,
 }
 
 /// The file that is being cut.
@@ -81,7 +84,29 @@ struct Current {
 
 impl Cutter {
     pub fn new(locations: Arc<[Location]>, settings: Arc<Settings>, reader: Option<(usize, Arc<dyn Reader>)>) -> Self {
-        Cutter { locations, settings, reader, index: 0, current: Current::default() }
+        Cutter { locations, settings, reader, index: 0, current: Current::default(), stops_short: false }
+    }
+
+    pub fn keep_to(&mut self, portion: &Portion, top: Option<Arc<File>>) {
+        (self.index, self.stops_short) = (portion.files.start, portion.end.is_some());
+        if top.is_some() {
+            let (lines, has_bare_returns) = (portion.lines_before, Some(false));
+            self.current =
+                Current { file: top, lines, is_encoding_known: true, has_bare_returns, ..Current::default() };
+        }
+    }
+
+    /// Fails unless the next portion can start as [`Cutter::keep_to`] has it.
+    fn stop_short(&mut self, chunks: &mut Vec<Chunk>) -> Result<()> {
+        let current = &mut self.current;
+        let mut before = usize::MAX;
+        while (1..before).contains(&current.held.bytes().len()) {
+            before = current.held.bytes().len();
+            current.cut(false, chunks);
+        }
+        let is_plain = current.file.is_some() && current.decoder.is_none() && current.has_bare_returns != Some(true);
+        let is_between_records = current.held.bytes().is_empty() && !current.is_in_array && current.blank_rows == 0;
+        if is_plain && is_between_records { Ok(()) } else { Err(no_seam()) }
     }
 
     /// The bytes that wait for the next block.
@@ -96,6 +121,9 @@ impl Cutter {
     /// Takes the next block, or else the end of a file.
     pub fn take(&mut self, block: Option<Loaded>, record_limit: usize, chunks: &mut Vec<Chunk>) -> Result<()> {
         let is_end = block.is_none();
+        if is_end && self.stops_short {
+            return self.stop_short(chunks);
+        }
         self.receive(block.unwrap_or_default(), is_end)?;
         let is_full = self.held() > record_limit;
         if !is_end && !is_full && self.held() < self.current.next_search {

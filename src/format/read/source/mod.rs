@@ -14,7 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::chunk::{Chunk, Survey};
+use super::chunk::{Chunk, File, Survey};
+use super::portion::Portion;
 use super::{BLOCK_SIZE, Reader, Settings};
 use crate::error::{Error, Result};
 use crate::io::{Block, Compression, Input, Location};
@@ -40,6 +41,7 @@ pub(super) struct Cursor {
 struct Feed {
     locations: Arc<[Location]>,
     file: usize,
+    portion: Portion,
     input: Option<Input>,
     /// The stored bytes of the files before that one.
     passed: u64,
@@ -58,10 +60,12 @@ enum Claim {
 
 impl Feed {
     fn claim(&mut self, headroom: usize, meter: &Meter) -> Result<Option<Claim>> {
-        let Some(location) = self.locations.get(self.file) else { return Ok(None) };
+        let Some(location) = self.locations[..self.portion.files.end].get(self.file) else { return Ok(None) };
         let input = match &mut self.input {
             Some(input) => input,
-            None => self.input.insert(Input::open(location, self.window_limit)?),
+            None => self
+                .input
+                .insert(Input::open(location, self.window_limit)?.between(self.portion.start, self.portion.end)),
         };
         if !self.compressions.contains(&input.compression()) {
             self.compressions.push(input.compression());
@@ -94,6 +98,7 @@ impl Cursor {
         let feed = Feed {
             locations: Arc::clone(locations),
             file: 0,
+            portion: Portion::whole(0..locations.len()),
             input: None,
             passed: 0,
             block_size: BLOCK_SIZE,
@@ -107,6 +112,13 @@ impl Cursor {
             headroom: AtomicUsize::new(LEAST_HEADROOM),
             has_failed: AtomicBool::new(false),
         })
+    }
+
+    /// Before the first chunk. `top` is of the file in whose middle the portion starts.
+    pub fn keep_to(&self, portion: &Portion, top: Option<Arc<File>>) {
+        let feed = &mut *self.feed.lock();
+        (feed.file, feed.portion) = (portion.files.start, portion.clone());
+        self.cutter.lock().keep_to(portion, top);
     }
 
     pub fn reader(&self) -> Option<(usize, Arc<dyn Reader>)> {

@@ -103,7 +103,8 @@ fn sparse_rows_come_in_small_frames() {
     let opened = open_file("t.jsonl", (0..6000).map(|row| format!("{{\"k{}\":1}}\n", row % 600)).collect::<String>());
     let binding = opened.bind();
     let live: SlotSet = binding.shape.all_slots().into_iter().collect();
-    let request = ScanRequest { binding: &binding, live: &live, checked: &[], keep: false, resume: false };
+    let request =
+        ScanRequest { portion: None, binding: &binding, live: &live, checked: &[], keep: false, resume: false };
     let scan = opened.dataset.scan(request, &opened.resources).unwrap();
     let frames: Vec<Frame> = std::iter::from_fn(|| scan.next()).map(|(_, frame)| frame.unwrap()).collect();
     assert_eq!(frames.iter().map(Frame::len).sum::<usize>(), 6000);

@@ -116,7 +116,7 @@ impl Opened {
     fn scan(&self, Asked { checked, keep, resume }: Asked) -> Scanned {
         let binding = self.bind();
         let live: SlotSet = binding.shape.all_slots().into_iter().collect();
-        let request = ScanRequest { binding: &binding, live: &live, checked, keep, resume };
+        let request = ScanRequest { portion: None, binding: &binding, live: &live, checked, keep, resume };
         let (scan, tasks) = (self.dataset.scan(request, &self.resources).unwrap(), Mutex::new(Vec::new()));
         self.resources.on_every_worker(|| std::iter::from_fn(|| scan.next()).for_each(|task| tasks.lock().push(task)));
         let (mut tasks, mut scanned) = (tasks.into_inner(), Scanned::default());

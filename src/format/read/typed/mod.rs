@@ -18,6 +18,7 @@ pub(in crate::format) use self::columns::{cast, relabelled};
 pub(crate) use self::parquet::Bound;
 use self::shapes::WideInts;
 use super::Settings;
+use super::portion::{self, Portion, Seams};
 use super::source::window_limit;
 use crate::data::{Frame, Shape, Slot, SlotSet, Slots, Texts, quoted_name};
 use crate::error::{Error, Result};
@@ -160,7 +161,16 @@ impl Typed {
             room: resources.work,
         };
         let (typed, resources) = (Arc::clone(self), Arc::clone(resources));
-        Parts { typed, request, filename, is_by_batch, resources, progress: Mutex::default() }
+        let portion = Portion::whole(0..self.files.len());
+        Parts { typed, request, filename, is_by_batch, portion, resources, progress: Mutex::default() }
+    }
+
+    /// Only Parquet can pass over a piece without reading it.
+    pub fn portions(&self, size: u64) -> Result<Vec<Portion>> {
+        let files: Vec<Location> = self.files.iter().map(|(location, _)| location.clone()).collect();
+        portion::cut(&files, size, |_| {
+            Ok(if self.format == Format::Parquet { Seams::Anywhere } else { Seams::Nowhere })
+        })
     }
 }
 
@@ -192,6 +202,7 @@ pub(crate) struct Parts {
     request: Request,
     filename: Option<Slot>,
     is_by_batch: bool,
+    portion: Portion,
     resources: Arc<Resources>,
     progress: Mutex<Progress>,
 }
@@ -216,11 +227,17 @@ pub(crate) struct Part {
 }
 
 impl Parts {
+    pub fn within(mut self, portion: Option<&Portion>) -> Parts {
+        self.portion = portion.cloned().unwrap_or(self.portion);
+        self.progress.get_mut().file = self.portion.files.start;
+        self
+    }
+
     /// The next task and its rows. After a failure there are no more.
     pub fn next(&self) -> Option<(u64, Result<Part>)> {
         let progress = &mut *self.progress.lock();
         loop {
-            let (location, version) = self.typed.files.get(progress.file)?;
+            let (location, version) = self.typed.files[..self.portion.files.end].get(progress.file)?;
             match guarded(location, self.typed.format, || self.next_piece(progress, location, *version)) {
                 Ok(None) => {
                     let (tasks, file, bytes) = (progress.tasks, progress.file + 1, progress.bytes + version.0);
@@ -263,6 +280,10 @@ impl Parts {
                 progress.rows += begun.rows;
             }
             let piece = progress.pieces.as_mut().and_then(Iterator::next).transpose()?;
+            if let Some(other) = piece.as_ref().filter(|piece| !self.portion.has_piece_ending_at(piece.end)) {
+                (progress.rows, progress.begun) = (progress.rows + other.rows, None);
+                continue;
+            }
             if !self.is_by_batch || piece.is_none() {
                 return Ok(piece);
             }
