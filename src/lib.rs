@@ -55,13 +55,13 @@ mod sort;
 
 pub use api::{
     AssertionReport, Join, JoinMethod, JoinReport, Options, PassReport, Pipeline, Report, RowCount, Rows, Schema,
-    Script,
+    Script, Topic,
 };
 pub use error::{Error, ErrorKind, Result, Span};
 pub use exec::{Spark, run_spark_task};
 pub use format::{Format, ReadOptions, WriteOptions};
-pub use io::clean_up_on_signals;
+pub use io::{ExitingAllocator, clean_up_on_signals};
 pub use lang::MOST_SCRIPT_BYTES;
 pub use lang::ast::JoinKind;
-pub use resources::{Chosen, ExitingAllocator, Progress, Unit, parse_size, tune_allocator};
+pub use resources::{Chosen, Progress, Unit, parse_size, tune_allocator};
 pub use secrets::without_passwords;

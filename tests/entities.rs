@@ -165,7 +165,7 @@ impl Model {
                 .map_or(own.clone(), |name| self.ids.entry(name.to_string()).or_insert(own.clone()).clone());
             whole = json!({"_type": kind, "_id": id});
             let table = self.tables.entry(kind).or_default();
-            place = (id == own).then(|| (kind, table.len()));
+            place = (id == own).then_some((kind, table.len()));
             table.extend(place.map(|_| Value::Null));
         }
         let mut pulled = whole.clone();

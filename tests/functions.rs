@@ -41,16 +41,6 @@ fn column(table: &str, expression: &str) -> (Vec<String>, String) {
 }
 
 #[test]
-fn the_reference_has_every_example_right() {
-    let rows =
-        include_str!("../docs/functions.md").lines().map(|line| line.split('|').map(str::trim).collect::<Vec<_>>());
-    let code = |cell: &'static str| cell.strip_prefix('`')?.strip_suffix('`').filter(|code| !code.starts_with('%'));
-    let examples: Vec<_> = rows.filter_map(|cells| code(cells.get(3)?).zip(code(cells.get(4)?))).collect();
-    assert!(examples.len() > 60);
-    give(&examples);
-}
-
-#[test]
 fn text_goes_by_character() {
     give(&[
         (r#"upper("straße é")"#, r#""STRASSE É""#),

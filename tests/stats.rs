@@ -126,5 +126,5 @@ fn a_terminal_gets_a_bar_that_is_gone_before_the_rows_come() {
     let screen = scratch.shell("TERM=xterm script -qefc 'stty cols 100 rows 24; bash run.sh' screen").text();
     let (bar, rest) = screen.rsplit_once("\x1b[2K").unwrap();
     assert!(bar.contains("iB/s | pass 1: read standard input for `count`"), "{bar:?}");
-    assert_eq!(rest, "_count\r\n40000\r\n");
+    assert_eq!(rest, "_count\r\n 40000\r\n");
 }

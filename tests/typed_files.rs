@@ -37,7 +37,9 @@ fn rows_come_back_and_the_bytes_do_not_depend_on_the_resources() {
         assert!(piped.stdout == bytes, "{format}: {}", piped.stderr);
         assert!(scratch.gaul(&["", &file, "--to", "jsonl"], "").text() == rows, "{format}");
         assert!(scratch.gaul(&["index as i | remove i", "--to", "jsonl"], &bytes).text() == rows, "{format}");
-        for steps in ["count", "aggregate sum(len(calls)), max(at.deep.p)", "filter n >= 19990 | retain n, calls.ok"] {
+        for steps in
+            ["count", "aggregate n = sum(len(calls)), max(at.deep.p)", "filter n >= 19990 | retain n, calls.ok"]
+        {
             let [typed, text] =
                 [&file, "in.jsonl"].map(|input| scratch.gaul(&[steps, input, "--to", "jsonl"], "").text());
             assert_eq!(typed, text, "{steps} in {format}");

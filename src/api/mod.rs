@@ -2,6 +2,7 @@
 
 mod closures;
 mod entities;
+mod manual;
 mod narrow;
 mod options;
 mod pipeline;
@@ -13,6 +14,7 @@ mod script;
 mod text;
 mod wide;
 
+pub use manual::Topic;
 pub use options::Options;
 pub use pipeline::Pipeline;
 pub use report::{AssertionReport, JoinMethod, JoinReport, PassReport, Report, RowCount};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::error::{Error, Listener, Notes, Result};
 use crate::exec::{Limits, Spark};
 use crate::format::{ReadOptions, WriteOptions};
-use crate::plan::Settings;
+use crate::plan::{Presentation, Settings};
 use crate::resources::{Chosen, Grant, MIB, Meter, Watcher, size_text};
 
 /// Less than this is more likely a forgotten unit than a wish.
@@ -25,6 +25,9 @@ pub struct Options {
     pub output: Option<PathBuf>,
     /// How to write the result.
     pub write: WriteOptions,
+    /// Unless `write` names a format or a separator, the result is laid out for people and made harmless to a terminal:
+    /// an aligned table, or indented JSON if it is nested.
+    pub for_terminal: bool,
     /// The values of `$NAME`.
     pub parameters: HashMap<String, String>,
     /// The bound on memory, in bytes. See [`tune_allocator`](crate::tune_allocator).
@@ -68,6 +71,7 @@ impl Options {
             notes: Notes::new(listener),
             embedded: Default::default(),
             stats: self.stats,
+            presentation: if self.for_terminal { Presentation::Terminal } else { Presentation::Data },
             is_distributed: self.spark.is_some(),
         }
     }

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, Signal};
 use crate::exec::{Session, run_on_spark};
 use crate::io::Destination;
 use crate::lang::{ast, parse_script};
-use crate::plan::{self, Plan, Settings};
+use crate::plan::{self, Plan, Presentation, Settings};
 use crate::resources::{Chosen, size_text};
 
 /// Statements in gaul's language.
@@ -58,8 +58,19 @@ impl Script {
 
     /// Runs, and gives the result as the bytes that [`Options::write`] asks for. They are held beside the budget.
     pub fn run_to_bytes(&self, options: &Options) -> Result<Vec<u8>> {
+        self.run_to_memory(&self.settings_to_return(options)?, options)
+    }
+
+    /// Runs, and gives a table with a line for each field of the result: its type, the share of it that is missing, its
+    /// range, a histogram and its commonest values.
+    pub fn describe(&self, options: &Options) -> Result<String> {
+        let settings = Settings { presentation: Presentation::Profile, ..self.settings_to_return(options)? };
+        self.run_to_memory(&settings, options).map(|table| String::from_utf8_lossy(&table).into_owned())
+    }
+
+    fn run_to_memory(&self, settings: &Settings, options: &Options) -> Result<Vec<u8>> {
         let bytes = Arc::new(Mutex::default());
-        self.run_into(&Destination::Memory(Arc::clone(&bytes)), &self.settings_to_return(options)?, options)?;
+        self.run_into(&Destination::Memory(Arc::clone(&bytes)), settings, options)?;
         Ok(std::mem::take(&mut bytes.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 

@@ -1,6 +1,7 @@
 //! The flags, as clap reads them and as the library takes them.
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use gaul::{Format, Options, ReadOptions, Spark, WriteOptions, parse_size};
@@ -9,21 +10,13 @@ const READING: &str = "Reading the command line's files";
 const WRITING: &str = "Writing the result";
 const RESOURCES: &str = "Resources (default: what the scheduler granted)";
 
-const EXAMPLES: &str = "\
-Examples:
-  zcat gwas.tsv.gz | gaul 'filter pval < 5e-8 | join \"genes.tsv\" on gene | sort chrom, pos' > hits.tsv
-  gaul 'aggregate n = count(), best = min(pval) by gene' gwas.tsv.gz -o genes.csv
-  gaul '' calls.jsonl -o calls.tsv.gz
-
-Exit status: 0 if nothing was lost, 1 for a data or I/O error, 2 for a mistake in the options or the pipeline.";
-
 /// Sort, group, join and reshape files far larger than memory.
 #[derive(clap::Parser)]
-#[command(version, after_help = EXAMPLES, arg_required_else_help = true)]
+#[command(name = "gaul", version, disable_help_flag = true)]
 #[command(override_usage = "gaul [OPTIONS] PIPELINE [FILE...]\n       gaul [OPTIONS] -f SCRIPT [FILE...]")]
 pub struct Flags {
-    /// The pipeline, unless -f gives it, and then files or globs. No file, or -, is standard input
-    #[arg(value_name = "PIPELINE|FILE")]
+    /// The pipeline, and files, globs or URLs. No file, or -, is standard input
+    #[arg(value_name = "PIPELINE|FILE", value_hint = clap::ValueHint::FilePath)]
     pub arguments: Vec<OsString>,
     /// Read the pipeline from a file
     #[arg(short = 'f', long = "file", value_name = "SCRIPT")]
@@ -31,12 +24,24 @@ pub struct Flags {
     /// Give $NAME a value
     #[arg(long = "param", value_name = "NAME=VALUE", value_parser = parameter)]
     parameters: Vec<(String, String)>,
-    /// Check the pipeline and print the result's schema; with --to json, as --schema reads it
+    /// Only print the result's schema; with --to json, as --schema reads it
     #[arg(long)]
     pub check: bool,
     /// Print the passes that a run would make
     #[arg(long, conflicts_with = "check")]
     pub explain: bool,
+    /// Profile each field: type, missing share, range and commonest values
+    #[arg(long, conflicts_with_all = ["check", "explain", "output", "to"])]
+    pub describe: bool,
+    /// Explain a step or function; or list `steps`, `functions`, `options`
+    #[arg(short, long, value_name = "TOPIC", num_args = 0..=1, default_missing_value = "")]
+    pub help: Option<String>,
+    /// Print the manual page
+    #[arg(long)]
+    pub man: bool,
+    /// Print completions for a shell
+    #[arg(long, value_name = "SHELL")]
+    pub completions: Option<clap_complete::Shell>,
     /// End with a summary on standard error: rows, unmatched rows, time, memory and spills
     #[arg(long, value_name = "FORM", num_args = 0..=1, require_equals = true, default_missing_value = "text")]
     pub stats: Option<StatsForm>,
@@ -72,7 +77,7 @@ pub struct Flags {
     #[arg(long, value_name = "SIZE", value_parser = parse_size, hide = true)]
     force_spill: Option<usize>,
 
-    /// The format: tsv, csv, json, jsonl, lines, vcf, bed, gff or gtf [default: from the extension, else the content]
+    /// tsv, csv, json, jsonl, lines, vcf, bed, gff, gtf, parquet, avro, arrow, xlsx or xml [default: recognised]
     #[arg(long, value_name = "FORMAT", help_heading = READING)]
     from: Option<Format>,
     /// Declare types, as in 'chrom:text,pos:int'
@@ -133,7 +138,7 @@ pub struct Flags {
     /// The output file, whose extension gives the format and the compression [default: standard output]
     #[arg(short, long, value_name = "PATH", help_heading = WRITING)]
     output: Option<PathBuf>,
-    /// The format: any of --from, or table; add .gz, .bz2, .zst or .xz to compress [default: the input's]
+    /// As --from, or table; add .gz, .bz2, .zst or .xz to compress [default: the input's]
     #[arg(long, value_name = "FORMAT", help_heading = WRITING)]
     to: Option<String>,
     /// Write no header
@@ -194,6 +199,7 @@ impl Flags {
         });
         Options {
             spark,
+            for_terminal: std::io::stdout().is_terminal(),
             files: self.arguments.iter().map(PathBuf::from).collect(),
             read,
             output: self.output.clone(),

@@ -1,14 +1,16 @@
 //! The command line: flags in, messages and an exit status out.
 
 mod flags;
+mod help;
 mod progress;
 mod report;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind as IoErrorKind, IsTerminal, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::Parser;
 use flags::Flags;
 use gaul::{Error, ErrorKind, MOST_SCRIPT_BYTES, Result, Script};
 
@@ -23,15 +25,21 @@ pub fn main() -> ExitCode {
         let _ = writeln!(std::io::stderr(), "{error}");
         return ExitCode::FAILURE;
     }
+    if let Some(text) = help::asked(&flags) {
+        let Err(error) = text.and_then(|text| print(&text)) else { return ExitCode::SUCCESS };
+        return fail(&error, "", None);
+    }
     let origin = flags.script.as_ref().map(|path| path.display().to_string());
     let text = script_text(&mut flags);
     match text.as_ref().map_err(Error::clone).and_then(|text| run(&flags, text)) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            report::print(&error, text.as_deref().unwrap_or_default(), origin.as_deref());
-            ExitCode::from(if error.kind() == ErrorKind::Meta { 2 } else { 1 })
-        }
+        Err(error) => fail(&error, text.as_deref().unwrap_or_default(), origin.as_deref()),
     }
+}
+
+fn fail(error: &Error, script: &str, origin: Option<&str>) -> ExitCode {
+    report::print(error, script, origin);
+    ExitCode::from(if error.kind() == ErrorKind::Meta { 2 } else { 1 })
 }
 
 /// The text of `-f`, or else the first argument.
@@ -40,10 +48,13 @@ fn script_text(flags: &mut Flags) -> Result<String> {
         return read_script(path)
             .map_err(|cause| Error::meta(format!("cannot read the script {}: {cause}", path.display())));
     }
+    let is_pipeline =
+        |text: &OsString| !Path::new(text).exists() && text.to_str().is_some_and(|text| Script::parse(text).is_ok());
+    if flags.describe && !flags.arguments.first().is_some_and(is_pipeline) {
+        return Ok(String::new());
+    }
     if flags.arguments.is_empty() {
-        Flags::command()
-            .error(clap::error::ErrorKind::MissingRequiredArgument, "give a PIPELINE, or a script with -f")
-            .exit();
+        return Err(Error::meta("give a PIPELINE, or a script with -f; `gaul --help` shows how"));
     }
     let text = flags.arguments.remove(0).into_string().map_err(|_| Error::meta("the pipeline is not UTF-8"))?;
     if flags.arguments.is_empty() && text.contains('.') && Path::new(&text).is_file() && Script::parse(&text).is_err() {
@@ -69,6 +80,12 @@ fn run(flags: &Flags, text: &str) -> Result<()> {
     {
         return Err(Error::meta("compressed output is not written to a terminal; name a file with -o"));
     }
+    if flags.describe {
+        let display = progress::Display::attach(&mut options, flags.progress);
+        let table = script.describe(&options)?;
+        drop(display);
+        return print(&table);
+    }
     if !flags.check && !flags.explain {
         let _display = progress::Display::attach(&mut options, flags.progress);
         return script
@@ -80,7 +97,11 @@ fn run(flags: &Flags, text: &str) -> Result<()> {
         true => script.explain(&options)?,
         false => script.check(&options)?.map(|schema| if as_json { schema.to_json() } else { schema.to_string() }),
     };
-    match std::io::stdout().write_all(text.unwrap_or_default().as_bytes()) {
+    print(&text.unwrap_or_default())
+}
+
+fn print(text: &str) -> Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
         Err(cause) if cause.kind() != IoErrorKind::BrokenPipe => Err(Error::io("cannot write standard output", &cause)),
         _ => Ok(()),
     }

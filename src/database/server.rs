@@ -35,12 +35,12 @@ impl Server {
             }
         }
         let is_local = |host: &str| {
-            let address = Host::parse(host).ok().and_then(|host| match host {
-                Host::Ipv4(address) => Some(address.is_loopback()),
-                Host::Ipv6(address) => Some(address.is_loopback()),
-                Host::Domain(name) => Some(name == "localhost"),
+            let is_loopback = Host::parse(host).is_ok_and(|host| match host {
+                Host::Ipv4(address) => address.is_loopback(),
+                Host::Ipv6(address) => address.is_loopback(),
+                Host::Domain(name) => name == "localhost",
             });
-            address == Some(true) || host.is_empty() || crate::io::decoded(host).starts_with('/')
+            is_loopback || host.is_empty() || crate::io::decoded(host).starts_with('/')
         };
         let named = others.iter().filter(|(key, _)| key == "host" || key == "hostaddr").map(|(_, host)| host.as_str());
         let is_local = named.chain(url.host_str()).all(is_local);

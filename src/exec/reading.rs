@@ -88,6 +88,8 @@ fn can_resume(plan: &Plan, input: usize) -> bool {
     let is_restartable = |op: &Op| !matches!(op, Op::Write(_) | Op::Scan(_));
     let goes_on = |op: &Op| match op {
         Op::Scan(scan) => scan.inputs.is_empty(),
+        // The next plan's encoder would lack the rows that this one holds.
+        Op::Write(write) => !write.encoder().is_some_and(|encoder| encoder.has_state()),
         Op::Join(join) => {
             let (mut reads_input, mut is_pure) = (false, true);
             let mut start =

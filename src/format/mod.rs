@@ -14,5 +14,5 @@ pub(crate) use read::{
 };
 pub(crate) use write::{
     Encoder, Encoding, InTurn, ListPiece, Loader, Loading, changed_samples, encoder, exact, genomic_encoder,
-    still_fits, typed_loading, write_json_values,
+    indented_json, profiler, still_fits, typed_loading, write_json_values,
 };

@@ -14,10 +14,8 @@ mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
 pub(crate) use input::{Block, Input, Location, SharedFile, Stream, Supply};
-pub use output::clean_up_on_signals;
-pub(crate) use output::{
-    Destination, Finished, Folders, Job, Output, ScratchFolder, Written, remove_provisional, uninterrupted,
-};
+pub(crate) use output::{Destination, Finished, Folders, Job, Output, ScratchFolder, Written, uninterrupted};
+pub use output::{ExitingAllocator, clean_up_on_signals};
 #[cfg(feature = "databases")]
 pub(crate) use remote::{decoded, parse_url, tls_provider, url_name};
 pub(crate) use remote::{download, local_path, scheme};

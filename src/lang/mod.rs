@@ -1,6 +1,7 @@
 //! Text to syntax tree, with spans. Time and memory are linear in the text.
 
 pub(crate) mod ast;
+mod definitions;
 mod entities;
 mod expr;
 mod lexer;
@@ -19,8 +20,8 @@ mod wide;
 
 use crate::error::Result;
 use ast::{Expr, Keys, Path, Pipeline, Script, Selection, TypeExpr};
+pub(crate) use definitions::{STEP_NAMES, STEPS};
 use parser::Parser;
-pub(crate) use steps::STEP_NAMES;
 
 /// The longest text that is parsed.
 pub const MOST_SCRIPT_BYTES: usize = 16 << 20;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::ast::ExprKind;
-use super::steps::STEPS;
+use super::definitions::{Definition, STEPS};
 use super::*;
 
 /// The tree's debug form without spans, wrappers, and parts that are left at their default.
@@ -194,7 +194,7 @@ fn mistakes_are_placed_and_explained() {
 
 #[test]
 fn each_steps_example_is_that_step() {
-    for (name, _, example) in STEPS {
+    for Definition { name, example, .. } in STEPS {
         assert!(example.starts_with(name));
         assert_eq!(parse_pipeline(example).unwrap().steps[0].span.end, example.len());
     }
@@ -271,7 +271,7 @@ fn height_adds_up_through_brackets_but_not_across_siblings() {
 fn mutated_scripts_never_panic_and_errors_point_into_them() {
     let seeds: Vec<Vec<char>> = (TREES.iter().chain(SPELLINGS).map(|case| case.0))
         .chain(MISTAKES.iter().map(|case| case.0))
-        .chain(STEPS.iter().map(|step| step.2))
+        .chain(STEPS.iter().map(|step| step.example))
         .chain(["#chr:text,`a b`:[int]?"])
         .map(|text| text.chars().collect())
         .collect();

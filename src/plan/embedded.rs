@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::builder::Builder;
 use super::coerce::{Term, is_textual};
 use super::functions::Call;
-use super::op::{Op, Target, Write};
+use super::op::{Op, Write};
 use super::paths;
 use super::scope::Rows;
 use crate::data::{Column, Frame, Kind, Leaf, Repr, Shape, Slots};
 use crate::error::{Error, Result};
 use crate::format::{Encoder, Format};
-use crate::io::{Compression, Location};
+use crate::io::Location;
 use crate::lang::ast::{ExprKind, Name};
 
 #[derive(Clone, Default)]
@@ -142,16 +142,7 @@ impl Builder<'_> {
 
     pub(super) fn hand_over(&mut self, rows: &Rows, receiver: &Receiver) -> Result<()> {
         let encoder = (receiver.encoder)(self.fit(&Term::new(rows.shape.clone(), "", self.span), &receiver.row)?);
-        let (target, compression, format) = (Target::Result, Compression::None, Format::Jsonl);
-        self.emit(Op::Write(Write {
-            layout: Default::default(),
-            target,
-            compression,
-            format: Some(format),
-            writer: super::op::Writer::Bytes(encoder),
-            only: None,
-            span: self.span,
-        }));
+        self.emit(Op::Write(Write::plain(Format::Jsonl, encoder, self.span)));
         Ok(())
     }
 

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use super::builder::Builder;
 use super::op::{Op, Store, Stream, Target, Write, Writer};
 use super::scope::Rows;
-use super::{Reliance, Settings};
+use super::{Presentation, Reliance, Settings};
 use crate::data::joining::concatenate;
 use crate::data::{Kind, Leaf, Repr, Shape, Slot};
 use crate::database::Database;
 use crate::error::{Error, Result, shown};
-use crate::format::{Encoding, Format, ReadOptions, WriteOptions, encoder, separator_byte, typed_loading};
+use crate::format::{
+    Encoding, Format, ReadOptions, WriteOptions, encoder, indented_json, profiler, separator_byte, typed_loading,
+};
 use crate::io::{Compression, FileName, local_path, scheme};
 use crate::lang::ast::{Endpoint, Expr, ExprKind, Name};
 use crate::sort::key::Order;
@@ -97,8 +99,34 @@ impl Builder<'_> {
         if let Some(receiver) = &settings.embedded.receiver {
             return self.hand_over(rows, receiver);
         }
+        let is_plain = settings.write.to.is_none() && settings.write.sep.is_none() && settings.output.is_none();
+        if settings.presentation == Presentation::Profile
+            || (settings.presentation == Presentation::Terminal && is_plain)
+        {
+            return self.present(rows);
+        }
         let name = settings.output.as_ref().map(|path| path.to_string_lossy()).unwrap_or_default();
         self.emit_write(rows, Target::Result, &name, &settings.write, None)
+    }
+
+    /// Writes the result for people to read.
+    fn present(&mut self, rows: &Rows) -> Result<()> {
+        let is_nested = rows.shape.fields().iter().any(|(_, field)| holds_entity(field));
+        let (format, encoder) = if self.settings.presentation == Presentation::Profile {
+            let shape = self.map_leaves(&rows.shape, &mut |builder, leaf| {
+                builder.rely_on(leaf, Reliance::Kind);
+                builder.cleaned_shape(&leaf.clone().into())
+            })?;
+            (Format::Table, profiler(shape))
+        } else if is_nested {
+            self.rely_on_written(&rows.shape, true, &self.encoding(rows, Some(Format::Jsonl), &self.settings.write)?);
+            (Format::Jsonl, indented_json(&rows.shape))
+        } else {
+            let options = WriteOptions { to: Some(Format::Table.to_string()), ..self.settings.write.clone() };
+            return self.emit_write(rows, Target::Result, "", &options, None);
+        };
+        self.emit(Op::Write(Write::plain(format, encoder, self.span)));
+        Ok(())
     }
 
     /// Writes the rows, or `only` those whose flag is true, and passes them all on.

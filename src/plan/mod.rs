@@ -31,6 +31,7 @@ use std::sync::atomic::AtomicU64;
 
 pub(crate) use embedded::{Closure, Embedded, Receiver, RustType};
 pub(crate) use explain::explain;
+pub(crate) use functions::FAMILIES;
 pub(crate) use script::{compile, goes_to_result};
 
 use crate::data::{Frame, Origin, Type};
@@ -46,6 +47,7 @@ pub(crate) struct Settings {
     /// Where the result goes, if to a file. Its name may give the format.
     pub output: Option<PathBuf>,
     pub write: WriteOptions,
+    pub presentation: Presentation,
     pub parameters: HashMap<String, String>,
     pub notes: Notes,
     pub embedded: Embedded,
@@ -53,6 +55,15 @@ pub(crate) struct Settings {
     pub stats: bool,
     /// Whether the passes are shared among processes.
     pub is_distributed: bool,
+}
+
+/// Whom the result is for.
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+pub(crate) enum Presentation {
+    Data,
+    Terminal,
+    /// A summary of each field takes the place of the rows.
+    Profile,
 }
 
 /// What the meta phase needs of the engine.

@@ -30,7 +30,7 @@ pub(crate) enum Start {
     Unit,
     Scan {
         input: usize,
-        binding: Binding,
+        binding: Box<Binding>,
         live: SlotSet,
     },
     /// The rows of one of the plan's stores.
@@ -284,6 +284,12 @@ pub(crate) enum Writer {
 }
 
 impl Write {
+    /// Of all rows, uncompressed, as the result.
+    pub fn plain(format: Format, encoder: Arc<dyn Encoder>, span: Span) -> Write {
+        let (target, writer, layout) = (Target::Result, Writer::Bytes(encoder), Layout::default());
+        Write { target, compression: Compression::None, format: Some(format), writer, only: None, layout, span }
+    }
+
     pub fn encoder(&self) -> Option<&Arc<dyn Encoder>> {
         if let Writer::Bytes(encoder) = &self.writer { Some(encoder) } else { None }
     }

@@ -224,7 +224,7 @@ impl Builder<'_> {
             verbatim: binding.verbatim.clone(),
             ..Rows::new(binding.shape.clone())
         };
-        self.start = Start::Scan { input, binding, live: SlotSet::default() };
+        self.start = Start::Scan { input, binding: Box::new(binding), live: SlotSet::default() };
         declared.map_or(Ok(()), |types| self.convert_to_declared(&mut rows, types))?;
         let file_name = files.first().and_then(|path| path.file_name()?.to_str());
         let stem = file_name

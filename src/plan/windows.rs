@@ -16,12 +16,42 @@ use crate::lang::ast;
 use crate::sort::key::Order;
 
 pub(super) const FUNCTIONS: &[Entry] = &[
-    Entry { usage: "previous(x)", compile: |builder, call| neighbour(builder, call, false) },
-    Entry { usage: "next(x)", compile: |builder, call| neighbour(builder, call, true) },
-    Entry { usage: "running_sum(x)", compile: running_sum },
-    Entry { usage: "running_min(x)", compile: |builder, call| running_extreme(builder, call, false) },
-    Entry { usage: "running_max(x)", compile: |builder, call| running_extreme(builder, call, true) },
-    Entry { usage: "rank(x)", compile: rank },
+    Entry {
+        usage: "previous(x)",
+        gives: "`x` of the row before; missing in the first row",
+        example: ["previous(x)", "[null,3,1]"],
+        compile: |builder, call| neighbour(builder, call, false),
+    },
+    Entry {
+        usage: "next(x)",
+        gives: "`x` of the row after; missing in the last row",
+        example: ["next(x)", "[1,2,null]"],
+        compile: |builder, call| neighbour(builder, call, true),
+    },
+    Entry {
+        usage: "running_sum(x)",
+        gives: "the sum of the rows up to this one",
+        example: ["running_sum(x)", "[3,4,6]"],
+        compile: running_sum,
+    },
+    Entry {
+        usage: "running_min(x)",
+        gives: "the least value up to this row",
+        example: ["running_min(x)", "[3,1,1]"],
+        compile: |builder, call| running_extreme(builder, call, false),
+    },
+    Entry {
+        usage: "running_max(x)",
+        gives: "the greatest value up to this row",
+        example: ["running_max(x)", "[3,3,3]"],
+        compile: |builder, call| running_extreme(builder, call, true),
+    },
+    Entry {
+        usage: "rank(x)",
+        gives: "the position of `x` in ascending order, from 1; ties share the lowest",
+        example: ["rank(x)", "[3,1,2]"],
+        compile: rank,
+    },
 ];
 
 /// The rows of one block, split by keys.

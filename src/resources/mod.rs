@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use allocation::large_buffer;
-pub use allocation::{ExitingAllocator, tune_allocator};
+pub use allocation::tune_allocator;
 pub(crate) use grant::Grant;
 pub use grant::{Chosen, parse_size};
 pub(crate) use meter::{Meter, Running, Watcher, Work, peak_memory};

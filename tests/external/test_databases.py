@@ -1,6 +1,5 @@
 import filecmp
 import json
-import os
 import subprocess
 import time
 from pathlib import Path

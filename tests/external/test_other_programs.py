@@ -87,6 +87,14 @@ def test_every_encoding_of_arrow_is_read():
     assert "truncated" in gaul("", "cut", status=1)
 
 
+def test_distant_dates_are_text():
+    times = pa.array([0, 1608822900000000000], pa.timestamp("us"))
+    pq.write_table(pa.table({"at": pa.StructArray.from_arrays([times], ["time"]), "day": pa.array([0, 3_000_000], pa.date32())}), "in.parquet")
+    assert rows('filter day == "+10183-09-21"', "in.parquet") == [{"at": {"time": "+52951-07-27T10:00:00"}, "day": "+10183-09-21"}]
+    gaul("", "in.parquet", "-o", "out.parquet")
+    assert rows("", "out.parquet") == rows("", "in.parquet")
+
+
 @pytest.mark.parametrize("condition, groups", [("n >= 9500", 1), ("2000 > n and x > 150", 1), ('s == "k03500"', 1), ('d < "1971-01-01"', 1), ("n != 5", 10), ("n < 5 or x > 990", 10)])
 def test_row_groups_are_skipped_by_their_statistics(condition, groups):
     numbers = range(10_000)

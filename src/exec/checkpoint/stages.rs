@@ -55,8 +55,7 @@ impl Stages {
         (0..plan.stores.len()).for_each(|store| stages.add_store(plan, store));
         for Stream { start, ops } in &plan.outputs {
             match ops.split_last() {
-                // An encoder that needs its rows in order has state of its own.
-                Some((Op::Write(write), ops)) if write.encoder().is_some_and(|encoder| !encoder.needs_order()) => {
+                Some((Op::Write(write), ops)) if write.encoder().is_some_and(|encoder| !encoder.has_state()) => {
                     let before = stages.walk(start, ops);
                     stages.add(Place::Output(write), &before);
                 }

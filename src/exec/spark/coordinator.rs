@@ -79,6 +79,7 @@ pub(crate) fn run_on_spark(
         read: settings.read.clone(),
         output: settings.output.clone(),
         write: settings.write.clone(),
+        presentation: settings.presentation,
         parameters: settings.parameters.clone(),
         stats: settings.stats,
         memory,

@@ -9,8 +9,8 @@ use crate::error::Error;
 use crate::exec::counts::{Subject, Totals};
 use crate::exec::place::Place;
 use crate::format::{Portion, ReadOptions, WriteOptions};
-use crate::plan::Plan;
 use crate::plan::op::Op;
+use crate::plan::{Plan, Presentation};
 use crate::sort::Sample;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -51,6 +51,7 @@ pub(super) struct Run {
     pub read: ReadOptions,
     pub output: Option<PathBuf>,
     pub write: WriteOptions,
+    pub presentation: Presentation,
     pub parameters: HashMap<String, String>,
     pub stats: bool,
     /// Each task's.

@@ -26,11 +26,13 @@ use crate::exec::sequenced::Carries;
 use crate::exec::session::Session;
 use crate::exec::sink::{Inspect, Sink};
 use crate::exec::writing;
-use crate::format::{Encoder, ListPiece};
-use crate::io::Compression;
+use crate::format::{Encoder, Format, ListPiece};
 use crate::plan::Plan;
-use crate::plan::op::{Op, Scan, Target, Write, Writer};
+use crate::plan::op::{Op, Scan, Target, Write};
 use crate::resources::{MIB, Work};
+
+/// A number of rows, and their bytes.
+type Packed = (usize, Vec<u8>);
 
 /// Each batch becomes a frame of its rows, each behind its length.
 struct Packing(Layout);
@@ -57,7 +59,7 @@ impl Encoder for Packing {
     }
 }
 
-fn unpack(layout: &Layout, (count, mut bytes): (usize, Vec<u8>)) -> Frame {
+fn unpack(layout: &Layout, (count, mut bytes): Packed) -> Frame {
     let mut at = 0;
     let mut next = || {
         let length = u32::from_le_bytes(take_array(&bytes, &mut at)) as usize;
@@ -71,7 +73,7 @@ fn unpack(layout: &Layout, (count, mut bytes): (usize, Vec<u8>)) -> Frame {
 
 /// The write's own encoder, if tasks can use that side by side.
 fn divisible(write: &Write) -> Option<&Arc<dyn Encoder>> {
-    write.encoder().filter(|encoder| !encoder.needs_order() && !matches!(write.target, Target::Files(_)))
+    write.encoder().filter(|encoder| !encoder.has_state() && !matches!(write.target, Target::Files(_)))
 }
 
 pub(super) fn encoder_of_parts(write: &Write) -> Arc<dyn Encoder> {
@@ -108,7 +110,7 @@ impl Reading<'_> {
         }
     }
 
-    fn next_packed(&mut self) -> Result<Option<(u64, (usize, Vec<u8>))>> {
+    fn next_packed(&mut self) -> Result<Option<(u64, Packed)>> {
         self.next(|mut part, _| frames::read(&mut part)?.ok_or(std::io::ErrorKind::InvalidData.into()))
     }
 }
@@ -182,21 +184,14 @@ impl Discovery {
         let tail = ops.split_off(ops.iter().rposition(|op| matches!(op, Op::Scan(_))).unwrap_or(0));
         let Some(Op::Scan(observer)) = tail.into_iter().next() else { return Err(Error::cancelled()) };
         let layout = Layout::of_texts(&observer.inputs);
-        let write = Write {
-            target: Target::Result,
-            compression: Compression::None,
-            format: None,
-            writer: Writer::Bytes(Arc::new(Packing(layout.clone()))),
-            only: None,
-            layout,
-            span: observer.span,
-        };
+        let packing = Arc::new(Packing(layout.clone()));
+        let write = Write { layout, ..Write::plain(Format::Lines, packing, observer.span) };
         ops.push(Op::Write(write.clone()));
         Ok(Discovery { plan, observer, write })
     }
 
     /// Tells whether the batch has taught anything.
-    fn show(&self, packed: (usize, Vec<u8>)) -> Result<bool> {
+    fn show(&self, packed: Packed) -> Result<bool> {
         let (starts, frame) = (vec![false; packed.0], unpack(&self.write.layout, packed));
         (self.observer.kernel)(&frame, &starts, &mut Default::default()).map(|seen| !matches!(seen, Column::Missing(_)))
     }

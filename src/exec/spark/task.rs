@@ -77,6 +77,7 @@ fn report(run: &Run, id: TaskId, work: &Work, input: Stdin) -> Result<()> {
         read: run.read.clone(),
         output: run.output.clone(),
         write: run.write.clone(),
+        presentation: run.presentation,
         parameters: run.parameters.clone(),
         notes: Notes::new(Arc::new(move |note| said.lock().push(note.to_owned()))),
         embedded: Default::default(),

@@ -26,7 +26,7 @@ pub(super) struct Aligned {
     layout: Mutex<Layout>,
 }
 
-struct Layout {
+pub(super) struct Layout {
     columns: Vec<Alignment>,
     /// Rows not yet written, with a tab between cells and a line feed after each. Cells hold neither.
     held: String,
@@ -42,8 +42,7 @@ struct Alignment {
 impl Aligned {
     pub fn new(encoding: &Encoding, shape: &Shape) -> Result<Aligned> {
         let fields = Fields::new(encoding, shape)?;
-        let columns = fields.all.iter().map(|field| Alignment { width: 0, is_right: is_number(&field.shape) });
-        let mut layout = Layout { columns: columns.collect(), held: String::new(), held_cells: 0, is_settled: false };
+        let mut layout = Layout::new(fields.all.iter().map(|field| is_number(&field.shape)));
         if encoding.has_header {
             layout.hold(fields.all.iter().map(|field| field.name.as_bytes()));
         }
@@ -60,7 +59,13 @@ fn is_number(shape: &Shape) -> bool {
 }
 
 impl Layout {
-    fn hold<'a>(&mut self, row: impl Iterator<Item = &'a [u8]>) {
+    /// For columns that are each aligned to the right or not.
+    pub fn new(are_right: impl Iterator<Item = bool>) -> Layout {
+        let columns = are_right.map(|is_right| Alignment { width: 0, is_right }).collect();
+        Layout { columns, held: String::new(), held_cells: 0, is_settled: false }
+    }
+
+    pub fn hold<'a>(&mut self, row: impl Iterator<Item = &'a [u8]>) {
         for (cell, column) in row.zip(&mut self.columns) {
             let start = self.held.len();
             append_inert(cell, &mut self.held);
@@ -76,7 +81,7 @@ impl Layout {
         self.is_settled |= self.held.len() + BYTES_PER_CELL * self.held_cells > MOST_HELD_BYTES;
     }
 
-    fn write_held(&mut self, out: &mut Vec<u8>) {
+    pub fn write_held(&mut self, out: &mut Vec<u8>) {
         for line in self.held.split_terminator('\n') {
             // Spaces are written only ahead of text, so that no line ends in them.
             let (mut column_start, mut position) = (0, 0);
@@ -97,11 +102,15 @@ impl Layout {
     }
 }
 
-/// Appends `cell` with escapes for whatever could drive a terminal or reorder its line.
+/// Whether it could drive a terminal or reorder its line.
+pub(super) fn is_live(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn append_inert(cell: &[u8], out: &mut String) {
     for chunk in cell.utf8_chunks() {
         for letter in chunk.valid().chars() {
-            if letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+            if is_live(letter) {
                 out.extend(letter.escape_default());
             } else {
                 out.push(letter);
@@ -138,6 +147,10 @@ impl Encoder for Aligned {
     }
 
     fn needs_order(&self) -> bool {
+        true
+    }
+
+    fn has_state(&self) -> bool {
         true
     }
 

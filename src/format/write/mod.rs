@@ -5,8 +5,10 @@ mod cells;
 mod delimited;
 pub(crate) mod exact;
 mod genomic;
+mod indented;
 mod json;
 mod loader;
+mod profile;
 mod quoting;
 #[cfg(test)]
 mod tests;
@@ -15,8 +17,10 @@ mod typed;
 use std::sync::Arc;
 
 pub(crate) use genomic::{changed_samples, genomic_encoder, still_fits};
+pub(crate) use indented::indented_json;
 pub(crate) use json::write_json_values;
 pub(crate) use loader::{InTurn, Loader, Loading};
+pub(crate) use profile::profiler;
 pub(crate) use typed::typed_loading;
 
 use super::options::Format;
@@ -69,9 +73,13 @@ pub(crate) trait Encoder: Send + Sync {
         false
     }
 
-    /// Whether the encoder keeps state. It then serves one output, takes batches in order, and may hold rows back
-    /// until a later batch or the footer.
+    /// Whether it takes batches in order.
     fn needs_order(&self) -> bool {
+        false
+    }
+
+    /// Whether it serves one output, and may hold rows back until a later batch or the footer.
+    fn has_state(&self) -> bool {
         false
     }
 

@@ -2,6 +2,7 @@
 
 mod diverted;
 mod encode;
+mod exhaustion;
 mod provisional;
 mod staged;
 mod target;
@@ -16,8 +17,9 @@ use super::{Compression, system};
 use crate::error::{Error, Result, Signal};
 use crate::resources::Turns;
 pub(crate) use diverted::Written;
+pub use exhaustion::ExitingAllocator;
 pub use provisional::clean_up_on_signals;
-pub(crate) use provisional::{ScratchFolder, remove_provisional, uninterrupted};
+pub(crate) use provisional::{ScratchFolder, uninterrupted};
 pub(crate) use staged::Folders;
 use staged::Staged;
 pub(crate) use target::Destination;

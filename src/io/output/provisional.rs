@@ -122,7 +122,7 @@ pub(crate) fn uninterrupted<T>(count: usize, commit: impl FnOnce() -> T) -> T {
 }
 
 /// For a process that exits without unwinding, perhaps from within `Provisional::create`.
-pub(crate) fn remove_provisional() {
+pub(super) fn remove_provisional() {
     if let Some(names) = NAMES.try_lock_for(Duration::from_secs(1)) {
         names.remove_all();
         // No other thread may make another.

@@ -27,9 +27,11 @@ fn open_socket(address: std::net::SocketAddr) -> Result<TcpStream, FtpError> {
 
 fn connect(url: &Url, user: &str, password: &str) -> Result<FtpStream, FtpError> {
     let addresses = url.socket_addrs(|| Some(21)).map_err(FtpError::ConnectionError)?;
-    let socket = addresses
-        .into_iter()
-        .fold(Err(FtpError::BadResponse), |open, address| open.or_else(|_| open_socket(address)))?;
+    let mut socket = Err(FtpError::BadResponse);
+    for address in addresses {
+        socket = socket.or_else(|_| open_socket(address));
+    }
+    let socket = socket?;
     let server = socket.peer_addr().map_err(FtpError::ConnectionError)?;
     // The data comes from the server itself, whichever host its reply names.
     let open_data = move |named: std::net::SocketAddr| open_socket((server.ip(), named.port()).into());

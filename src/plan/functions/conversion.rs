@@ -13,11 +13,36 @@ use crate::plan::builder::Builder;
 use crate::plan::coerce::{Term, is_textual};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "int(x)", compile: |builder, call| convert(builder, call, &Kind::Int) },
-    Function { usage: "float(x)", compile: |builder, call| convert(builder, call, &Kind::Float) },
-    Function { usage: "text(x)", compile: |builder, call| convert(builder, call, &Kind::Text) },
-    Function { usage: "bool(x)", compile: |builder, call| convert(builder, call, &Kind::Bool) },
-    Function { usage: "try(x)", compile: tried },
+    Function {
+        usage: "int(x)",
+        gives: "an int, from any spelling of a whole number. True is 1 and false is 0",
+        example: [r#"int("08")"#, "8"],
+        compile: |builder, call| convert(builder, call, &Kind::Int),
+    },
+    Function {
+        usage: "float(x)",
+        gives: "a float, spelled as it was, less a `+` and leading zeros",
+        example: [r#"float("1.50")"#, "1.50"],
+        compile: |builder, call| convert(builder, call, &Kind::Float),
+    },
+    Function {
+        usage: "text(x)",
+        gives: "the text that would be written for `x`",
+        example: ["text(1 / 4)", r#""0.25""#],
+        compile: |builder, call| convert(builder, call, &Kind::Text),
+    },
+    Function {
+        usage: "bool(x)",
+        gives: "a bool, from `true` or `false` in any case, 1 or 0",
+        example: [r#"bool("TRUE")"#, "true"],
+        compile: |builder, call| convert(builder, call, &Kind::Bool),
+    },
+    Function {
+        usage: "try(x)",
+        gives: "`x`, or missing where computing it would stop the run",
+        example: [r#"try(int("2.5")) ?? -1"#, "-1"],
+        compile: tried,
+    },
 ];
 
 pub(super) fn convert(builder: &mut Builder, call: &Call, kind: &Kind) -> Result<Shape> {

@@ -13,8 +13,20 @@ use crate::format::{JsonValues, write_json_values};
 use crate::plan::Reliance;
 use crate::plan::builder::Builder;
 
-pub(super) const FUNCTIONS: &[Function] =
-    &[Function { usage: "to_json(x)", compile: to_json }, Function { usage: "parse_json(s)", compile: parse_json }];
+pub(super) const FUNCTIONS: &[Function] = &[
+    Function {
+        usage: "to_json(x)",
+        gives: "any value as JSON text",
+        example: ["to_json([1, 2])", r#""[1,2]""#],
+        compile: to_json,
+    },
+    Function {
+        usage: "parse_json(s)",
+        gives: "the value that JSON text spells",
+        example: [r#"parse_json("[1, 2]")"#, "[1,2]"],
+        compile: parse_json,
+    },
+];
 
 fn to_json(builder: &mut Builder, call: &Call) -> Result<Shape> {
     let term = call.term(builder, 0)?;

@@ -12,21 +12,78 @@ use crate::plan::coerce::Term;
 use crate::sort::key::Order;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "len(x)", compile: len },
-    Function { usage: "reverse(x)", compile: reverse },
-    Function { usage: "contains(x, wanted)", compile: contains },
+    Function {
+        usage: "len(x)",
+        gives: "the characters of a text, or the items of a list, missing ones included; 0 of a missing list",
+        example: [r#"len("Zoë")"#, "3"],
+        compile: len,
+    },
+    Function {
+        usage: "reverse(x)",
+        gives: "a text or a list backwards",
+        example: ["reverse([1, 2])", "[2,1]"],
+        compile: reverse,
+    },
+    Function {
+        usage: "contains(x, wanted)",
+        gives: "whether a text has this piece, or a list this item; false of a missing list",
+        example: [r#"contains("chr7_alt", "_")"#, "true"],
+        compile: contains,
+    },
     Function {
         usage: "map(list, lambda)",
+        gives: "the lambda's value for each item",
+        example: ["map([1, 2], x => x * 10)", "[10,20]"],
         compile: |builder, call| over_items(builder, call, |_, _, value| Ok(value.shape)),
     },
-    Function { usage: "filter(list, lambda)", compile: filter },
-    Function { usage: "any(list, lambda?)", compile: |builder, call| quantified(builder, call, false) },
-    Function { usage: "all(list, lambda?)", compile: |builder, call| quantified(builder, call, true) },
-    Function { usage: "sort(list, lambda?)", compile: sort },
-    Function { usage: "flatten(list)", compile: flatten },
-    Function { usage: "range(from, before)", compile: range },
-    Function { usage: "split(s, separator)", compile: split },
-    Function { usage: "join(list, separator)", compile: join },
+    Function {
+        usage: "filter(list, lambda)",
+        gives: "the items for which the lambda is true",
+        example: ["filter([1, 2, 3], x => x > 1)", "[2,3]"],
+        compile: filter,
+    },
+    Function {
+        usage: "any(list, lambda?)",
+        gives: "whether the lambda is true for an item; false of a missing list",
+        example: ["any([1, 2], x => x > 1)", "true"],
+        compile: |builder, call| quantified(builder, call, false),
+    },
+    Function {
+        usage: "all(list, lambda?)",
+        gives: "whether the lambda is true for every item; true of a missing list",
+        example: ["all([1, 2], x => x > 1)", "false"],
+        compile: |builder, call| quantified(builder, call, true),
+    },
+    Function {
+        usage: "sort(list, lambda?)",
+        gives: "the items in order, or in that of the lambda's values. Ties keep their order, and missing comes last",
+        example: ["sort([1, 3, 2], x => -x)", "[3,2,1]"],
+        compile: sort,
+    },
+    Function {
+        usage: "flatten(list)",
+        gives: "a list of lists as one list",
+        example: ["flatten([[1, 2], [3]])", "[1,2,3]"],
+        compile: flatten,
+    },
+    Function {
+        usage: "range(from, before)",
+        gives: "ints. One row's must fit in a worker's share of `--memory`",
+        example: ["range(1, 4)", "[1,2,3]"],
+        compile: range,
+    },
+    Function {
+        usage: "split(s, separator)",
+        gives: r#"a list of parts; an empty part is missing, and `""` separates characters"#,
+        example: [r#"split("a,,b", ",")"#, r#"["a",null,"b"]"#],
+        compile: split,
+    },
+    Function {
+        usage: "join(list, separator)",
+        gives: "one text; a missing item is empty",
+        example: [r#"join([1, 2], "-")"#, r#""1-2""#],
+        compile: join,
+    },
 ];
 
 /// Whether a function of a list or a text has a list. What is always missing counts as one, unless it is a table cell.

@@ -19,23 +19,28 @@ use crate::data::Shape;
 use crate::error::{Error, Result, Span};
 use crate::lang::ast::{Expr, ExprKind, Name};
 
-pub(super) struct Function {
+/// The help and the reference are made from these entries.
+pub(crate) struct Function {
     /// A call as the manual writes it. It begins with the name, and a `?` marks an argument that may be left out:
     /// `round(x, digits?)`. A last argument `…` allows any number more.
     pub usage: &'static str,
-    pub compile: fn(&mut Builder, &Call) -> Result<Shape>,
+    pub gives: &'static str,
+    /// An expression and its value as JSON. That of a window function is over rows in which `x` is 3, 1 and 2.
+    pub example: [&'static str; 2],
+    pub(in crate::plan) compile: fn(&mut Builder, &Call) -> Result<Shape>,
 }
 
-const FAMILIES: &[&[Function]] = &[
-    text::FUNCTIONS,
-    regex::FUNCTIONS,
-    number::FUNCTIONS,
-    conversion::FUNCTIONS,
-    json::FUNCTIONS,
-    time::FUNCTIONS,
-    list::FUNCTIONS,
-    aggregates::FUNCTIONS,
-    super::windows::FUNCTIONS,
+/// Each with its heading in the reference.
+pub(crate) const FAMILIES: &[(&str, &[Function])] = &[
+    ("Text", text::FUNCTIONS),
+    ("Regex", regex::FUNCTIONS),
+    ("Numbers", number::FUNCTIONS),
+    ("Conversion", conversion::FUNCTIONS),
+    ("Conversion", json::FUNCTIONS),
+    ("Dates and times", time::FUNCTIONS),
+    ("Lists", list::FUNCTIONS),
+    ("Aggregates", aggregates::FUNCTIONS),
+    ("Window functions", super::windows::FUNCTIONS),
 ];
 
 impl Function {
@@ -76,7 +81,7 @@ impl Call<'_> {
 }
 
 fn functions() -> impl Iterator<Item = &'static Function> {
-    FAMILIES.iter().copied().flatten()
+    FAMILIES.iter().flat_map(|(_, family)| *family)
 }
 
 impl Builder<'_> {

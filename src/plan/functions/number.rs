@@ -14,22 +14,102 @@ use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "abs(x)", compile: |builder, call| of_number(builder, call, i64::wrapping_abs, f64::abs) },
-    Function { usage: "floor(x)", compile: |builder, call| of_number(builder, call, |whole| whole, f64::floor) },
-    Function { usage: "ceil(x)", compile: |builder, call| of_number(builder, call, |whole| whole, f64::ceil) },
-    Function { usage: "round(x, digits?)", compile: round },
-    Function { usage: "signif(x, digits)", compile: signif },
-    Function { usage: "sqrt(x)", compile: |builder, call| of_float(builder, call, f64::sqrt) },
-    Function { usage: "exp(x)", compile: |builder, call| of_float(builder, call, f64::exp) },
-    Function { usage: "ln(x)", compile: |builder, call| logarithm(builder, call, f64::ln) },
-    Function { usage: "log2(x)", compile: |builder, call| logarithm(builder, call, f64::log2) },
-    Function { usage: "log10(x)", compile: |builder, call| logarithm(builder, call, f64::log10) },
-    Function { usage: "least(a, b, …)", compile: |builder, call| extreme(builder, call, false) },
-    Function { usage: "greatest(a, b, …)", compile: |builder, call| extreme(builder, call, true) },
-    Function { usage: "bit_and(a, b)", compile: |builder, call| bitwise(builder, call, |left, right| left & right) },
-    Function { usage: "bit_or(a, b)", compile: |builder, call| bitwise(builder, call, |left, right| left | right) },
-    Function { usage: "pnorm(z)", compile: |builder, call| of_float(builder, call, normal::probability) },
-    Function { usage: "qnorm(p)", compile: qnorm },
+    Function {
+        usage: "abs(x)",
+        gives: "`x` without its sign",
+        example: ["abs(-1.5)", "1.5"],
+        compile: |builder, call| of_number(builder, call, i64::wrapping_abs, f64::abs),
+    },
+    Function {
+        usage: "floor(x)",
+        gives: "the whole number below",
+        example: ["floor(-1.5)", "-2"],
+        compile: |builder, call| of_number(builder, call, |whole| whole, f64::floor),
+    },
+    Function {
+        usage: "ceil(x)",
+        gives: "the whole number above",
+        example: ["ceil(-1.5)", "-1"],
+        compile: |builder, call| of_number(builder, call, |whole| whole, f64::ceil),
+    },
+    Function {
+        usage: "round(x, digits?)",
+        gives: "`x` to `digits` places after the point, or before it if negative. Ties go away from zero, by the decimal as written",
+        example: ["round(2.675, 2)", "2.68"],
+        compile: round,
+    },
+    Function {
+        usage: "signif(x, digits)",
+        gives: "`x` to `digits` significant digits",
+        example: ["signif(1234.5, 2)", "1200"],
+        compile: signif,
+    },
+    Function {
+        usage: "sqrt(x)",
+        gives: "the square root",
+        example: ["sqrt(2.25)", "1.5"],
+        compile: |builder, call| of_float(builder, call, f64::sqrt),
+    },
+    Function {
+        usage: "exp(x)",
+        gives: "e to the power `x`",
+        example: ["exp(0)", "1"],
+        compile: |builder, call| of_float(builder, call, f64::exp),
+    },
+    Function {
+        usage: "ln(x)",
+        gives: "the natural logarithm, which of 0 is `-Inf`",
+        example: ["ln(1)", "0"],
+        compile: |builder, call| logarithm(builder, call, f64::ln),
+    },
+    Function {
+        usage: "log2(x)",
+        gives: "the logarithm to base 2",
+        example: ["log2(8)", "3"],
+        compile: |builder, call| logarithm(builder, call, f64::log2),
+    },
+    Function {
+        usage: "log10(x)",
+        gives: "the logarithm to base 10",
+        example: ["-log10(1e-400)", "400"],
+        compile: |builder, call| logarithm(builder, call, f64::log10),
+    },
+    Function {
+        usage: "least(a, b, …)",
+        gives: "the least of some numbers, texts or dates. Missing if any is; `min([a, b])` skips missing values",
+        example: ["least(3, 1.5, 2)", "1.5"],
+        compile: |builder, call| extreme(builder, call, false),
+    },
+    Function {
+        usage: "greatest(a, b, …)",
+        gives: "the greatest of some numbers, texts or dates. Missing if any is",
+        example: ["greatest(3, 1.5, 2)", "3"],
+        compile: |builder, call| extreme(builder, call, true),
+    },
+    Function {
+        usage: "bit_and(a, b)",
+        gives: "the bits that both ints have",
+        example: ["bit_and(99, 2)", "2"],
+        compile: |builder, call| bitwise(builder, call, |left, right| left & right),
+    },
+    Function {
+        usage: "bit_or(a, b)",
+        gives: "the bits that either int has",
+        example: ["bit_or(1, 4)", "5"],
+        compile: |builder, call| bitwise(builder, call, |left, right| left | right),
+    },
+    Function {
+        usage: "pnorm(z)",
+        gives: "the standard normal probability below `z`",
+        example: ["round(pnorm(1.96), 3)", "0.975"],
+        compile: |builder, call| of_float(builder, call, normal::probability),
+    },
+    Function {
+        usage: "qnorm(p)",
+        gives: "the inverse of `pnorm`",
+        example: ["round(qnorm(0.975), 2)", "1.96"],
+        compile: qnorm,
+    },
 ];
 
 fn of_float(builder: &mut Builder, call: &Call, apply: impl Fn(f64) -> f64 + Send + Sync + 'static) -> Result<Shape> {

@@ -18,9 +18,24 @@ use crate::plan::coerce::Term;
 use crate::plan::select::compile_regex;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "matches(s, regex)", compile: matches },
-    Function { usage: "replace_regex(s, regex, with)", compile: replace_regex },
-    Function { usage: "extract(s, regex)", compile: extract },
+    Function {
+        usage: "matches(s, regex)",
+        gives: "true or false",
+        example: [r#"matches("rs12", r"^rs\d+$")"#, "true"],
+        compile: matches,
+    },
+    Function {
+        usage: "replace_regex(s, regex, with)",
+        gives: r#"`s` with every match replaced. In `with`, `$1`, `\1`, `$name` and `${name}` are groups, and `$$` is `$`"#,
+        example: [r#"replace_regex("7:140", r"(\d+):", "chr$1_")"#, r#""chr7_140""#],
+        compile: replace_regex,
+    },
+    Function {
+        usage: "extract(s, regex)",
+        gives: "the first group of the first match, or without groups the whole match. A constant regex with named groups gives an entity",
+        example: [r#"extract("7:140", r"(?<chrom>\w+):(?<pos>\d+)")"#, r#"{"chrom":"7","pos":"140"}"#],
+        compile: extract,
+    },
 ];
 
 /// How many of the regexes that come from the rows each thread keeps compiled.

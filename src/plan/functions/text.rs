@@ -14,20 +14,90 @@ use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "upper(s)", compile: |builder, call| rewrite(builder, call, text::write_upper) },
-    Function { usage: "lower(s)", compile: |builder, call| rewrite(builder, call, text::write_lower) },
-    Function { usage: "snake_case(s)", compile: |builder, call| rewrite(builder, call, text::write_snake_case) },
-    Function { usage: "camel_case(s)", compile: |builder, call| rewrite(builder, call, text::write_camel_case) },
-    Function { usage: "complement(s)", compile: |builder, call| rewrite(builder, call, text::write_complement) },
-    Function { usage: "trim(s)", compile: |builder, call| cut(builder, call, |[whole]| text::trimmed(whole)) },
-    Function { usage: "strip_prefix(s, prefix)", compile: |builder, call| cut(builder, call, after_prefix) },
-    Function { usage: "strip_suffix(s, suffix)", compile: |builder, call| cut(builder, call, before_suffix) },
-    Function { usage: "starts_with(s, prefix)", compile: |builder, call| test(builder, call, <[u8]>::starts_with) },
-    Function { usage: "ends_with(s, suffix)", compile: |builder, call| test(builder, call, <[u8]>::ends_with) },
-    Function { usage: "substring(s, start, length?)", compile: substring },
-    Function { usage: "replace(s, old, new)", compile: replace },
-    Function { usage: "pad_left(s, width, fill?)", compile: |builder, call| pad(builder, call, true) },
-    Function { usage: "pad_right(s, width, fill?)", compile: |builder, call| pad(builder, call, false) },
+    Function {
+        usage: "upper(s)",
+        gives: "`s` in capitals",
+        example: [r#"upper("brca1")"#, r#""BRCA1""#],
+        compile: |builder, call| rewrite(builder, call, text::write_upper),
+    },
+    Function {
+        usage: "lower(s)",
+        gives: "`s` in small letters",
+        example: [r#"lower("BRCA1")"#, r#""brca1""#],
+        compile: |builder, call| rewrite(builder, call, text::write_lower),
+    },
+    Function {
+        usage: "snake_case(s)",
+        gives: "the words in lower case, joined by `_`",
+        example: [r#"snake_case("HGNCSymbol (old)")"#, r#""hgnc_symbol_old""#],
+        compile: |builder, call| rewrite(builder, call, text::write_snake_case),
+    },
+    Function {
+        usage: "camel_case(s)",
+        gives: "the words joined, each but the first with a capital",
+        example: [r#"camel_case("Gene name")"#, r#""geneName""#],
+        compile: |builder, call| rewrite(builder, call, text::write_camel_case),
+    },
+    Function {
+        usage: "complement(s)",
+        gives: "each IUPAC base code's complement, in its case. Other characters and alleles such as `<DEL>` stay",
+        example: [r#"reverse(complement("AAcgR"))"#, r#""YcgTT""#],
+        compile: |builder, call| rewrite(builder, call, text::write_complement),
+    },
+    Function {
+        usage: "trim(s)",
+        gives: "`s` less the white space at its ends",
+        example: [r#"trim(" a b ")"#, r#""a b""#],
+        compile: |builder, call| cut(builder, call, |[whole]| text::trimmed(whole)),
+    },
+    Function {
+        usage: "strip_prefix(s, prefix)",
+        gives: "`s` less that start, if it has it",
+        example: [r#"strip_prefix("chr7", "chr")"#, r#""7""#],
+        compile: |builder, call| cut(builder, call, after_prefix),
+    },
+    Function {
+        usage: "strip_suffix(s, suffix)",
+        gives: "`s` less that end, if it has it",
+        example: [r#"strip_suffix("a.bam", ".bam")"#, r#""a""#],
+        compile: |builder, call| cut(builder, call, before_suffix),
+    },
+    Function {
+        usage: "starts_with(s, prefix)",
+        gives: "whether it does",
+        example: [r#"starts_with("chr7", "chr")"#, "true"],
+        compile: |builder, call| test(builder, call, <[u8]>::starts_with),
+    },
+    Function {
+        usage: "ends_with(s, suffix)",
+        gives: "whether it does",
+        example: [r#"ends_with("chr7_alt", "_alt")"#, "true"],
+        compile: |builder, call| test(builder, call, <[u8]>::ends_with),
+    },
+    Function {
+        usage: "substring(s, start, length?)",
+        gives: "a piece; a negative `start` counts from the end, and one out of range gives missing",
+        example: [r#"substring("ENSG0001", 4, 2)"#, r#""00""#],
+        compile: substring,
+    },
+    Function {
+        usage: "replace(s, old, new)",
+        gives: "`s` with every `old` replaced",
+        example: [r#"replace("0/1", "/", "-")"#, r#""0-1""#],
+        compile: replace,
+    },
+    Function {
+        usage: "pad_left(s, width, fill?)",
+        gives: "`s` filled to `width` on the left, by default with spaces, and never cut",
+        example: [r#"pad_left("7", 3, "0")"#, r#""007""#],
+        compile: |builder, call| pad(builder, call, true),
+    },
+    Function {
+        usage: "pad_right(s, width, fill?)",
+        gives: "`s` filled to `width` on the right, by default with spaces, and never cut",
+        example: [r#"pad_right("7", 3)"#, r#""7  ""#],
+        compile: |builder, call| pad(builder, call, false),
+    },
 ];
 
 /// A wider padding is a mistyped one.

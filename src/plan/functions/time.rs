@@ -16,14 +16,54 @@ use crate::plan::builder::Builder;
 use crate::plan::coerce::{Term, is_textual};
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function { usage: "date(x, format?)", compile: |builder, call| read(builder, call, Kind::Date) },
-    Function { usage: "datetime(x, format?)", compile: |builder, call| read(builder, call, Kind::Datetime) },
-    Function { usage: "year(d)", compile: |builder, call| part(builder, call, |date| date.year().into()) },
-    Function { usage: "month(d)", compile: |builder, call| part(builder, call, |date| date.month().into()) },
-    Function { usage: "day(d)", compile: |builder, call| part(builder, call, |date| date.day().into()) },
-    Function { usage: "days_between(from, to)", compile: days_between },
-    Function { usage: "add_days(d, days)", compile: add_days },
-    Function { usage: "format_time(d, format)", compile: format_time },
+    Function {
+        usage: "date(x, format?)",
+        gives: "a date, less any time of day",
+        example: [r#"date("03/02/2021", "%d/%m/%Y")"#, r#""2021-02-03""#],
+        compile: |builder, call| read(builder, call, Kind::Date),
+    },
+    Function {
+        usage: "datetime(x, format?)",
+        gives: "a date and time; a date alone is its midnight",
+        example: [r#"datetime("3 Feb 2021 2:05 PM")"#, r#""2021-02-03T14:05:00""#],
+        compile: |builder, call| read(builder, call, Kind::Datetime),
+    },
+    Function {
+        usage: "year(d)",
+        gives: "the year, as an int",
+        example: [r#"year("2021-02-03")"#, "2021"],
+        compile: |builder, call| part(builder, call, |date| date.year().into()),
+    },
+    Function {
+        usage: "month(d)",
+        gives: "the month, from 1",
+        example: [r#"month("2021-02-03")"#, "2"],
+        compile: |builder, call| part(builder, call, |date| date.month().into()),
+    },
+    Function {
+        usage: "day(d)",
+        gives: "the day of the month",
+        example: [r#"day("2021-02-03")"#, "3"],
+        compile: |builder, call| part(builder, call, |date| date.day().into()),
+    },
+    Function {
+        usage: "days_between(from, to)",
+        gives: "`to` minus `from` in calendar days, whatever the times of day",
+        example: [r#"days_between("2021-02-03", "2021-03-01")"#, "26"],
+        compile: days_between,
+    },
+    Function {
+        usage: "add_days(d, days)",
+        gives: "a later or an earlier date, at the same time of day",
+        example: [r#"add_days("2020-02-27", 3)"#, r#""2020-03-01""#],
+        compile: add_days,
+    },
+    Function {
+        usage: "format_time(d, format)",
+        gives: "text; `d` may also be a time of day",
+        example: [r#"format_time("2021-02-03", "%b %Y")"#, r#""Feb 2021""#],
+        compile: format_time,
+    },
 ];
 
 /// A constant format is tried on this. No field needs padding, so what is written reads back in one way.

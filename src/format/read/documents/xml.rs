@@ -188,10 +188,8 @@ impl Records {
                 }
             };
             match reader.read_event_into(&mut buffer)? {
-                Event::Decl(declaration) => {
-                    if declaration.encoding().is_some() {
-                        reader.get_mut().set_encoding(declaration.encoder().ok_or("its encoding is unknown")?);
-                    }
+                Event::Decl(declaration) if declaration.encoding().is_some() => {
+                    reader.get_mut().set_encoding(declaration.encoder().ok_or("its encoding is unknown")?);
                 }
                 Event::Text(more) => add_text(&more.xml10_content(), &mut open),
                 Event::CData(more) => add_text(&more.xml10_content(), &mut open),

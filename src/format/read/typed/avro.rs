@@ -18,7 +18,7 @@ const TRUNCATED: &str = "the file is truncated";
 pub(super) fn summarise(file: &SharedFile) -> Result<Summary, Fault> {
     let schema = ReaderBuilder::new().build(BufReader::new(file.clone()))?.schema();
     let memory_by_field = vec![16 * BATCH_SIZE / schema.fields().len().max(1); schema.fields().len()];
-    Ok(Summary { schema, wide_ints: Default::default(), memory_once: 0, memory_by_field })
+    Ok(Summary { schema, extents: Default::default(), memory_once: 0, memory_by_field })
 }
 
 struct Block {

@@ -81,7 +81,7 @@ pub(super) fn summarise(file: &SharedFile) -> Result<Summary, Fault> {
     let memory_once =
         dictionaries.iter().fold(largest, |total, dictionary| total.saturating_add(dictionary.memory)) as usize;
     let schema = open(file.clone(), None)?.schema();
-    Ok(Summary { memory_by_field: vec![0; schema.fields().len()], schema, wide_ints: Default::default(), memory_once })
+    Ok(Summary { memory_by_field: vec![0; schema.fields().len()], schema, extents: Default::default(), memory_once })
 }
 
 pub(super) fn read(file: SharedFile, request: &Request) -> Result<Pieces, Fault> {

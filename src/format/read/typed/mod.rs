@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 pub(in crate::format) use self::columns::{cast, relabelled};
 pub(crate) use self::parquet::Bound;
-use self::shapes::WideInts;
+use self::shapes::Extents;
 use super::Settings;
 use super::portion::{self, Portion, Seams};
 use super::source::window_limit;
@@ -55,7 +55,7 @@ struct Request {
 /// What the top or the foot of a file says.
 struct Summary {
     schema: SchemaRef,
-    wide_ints: WideInts,
+    extents: Extents,
     /// What reading takes whatever is read, and for each worker by top-level field.
     memory_once: usize,
     memory_by_field: Vec<usize>,
@@ -133,7 +133,7 @@ impl Typed {
     }
 
     pub fn bind(&self, slots: &mut Slots) -> Vec<(String, Shape)> {
-        shapes::fields(self.summary.schema.fields(), &self.summary.wide_ints, slots)
+        shapes::fields(self.summary.schema.fields(), &self.summary.extents, slots)
     }
 
     /// What reading the `live` slots of `shape` takes: once, and for each worker.
@@ -190,7 +190,7 @@ impl Summary {
                 theirs.find(field.name()).filter(|(_, other)| shapes::are_alike(field.data_type(), other.data_type()));
             *need = other.memory_by_field[same.ok_or_else(|| field.name().clone())?.0].max(*need);
         }
-        self.wide_ints.include(other.wide_ints);
+        self.extents.include(other.extents);
         self.memory_once = self.memory_once.max(other.memory_once);
         Ok(())
     }

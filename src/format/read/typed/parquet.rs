@@ -13,7 +13,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::statistics::Statistics;
 
-use super::shapes::{WideInts, decoded, item};
+use super::shapes::{Extents, decoded, item};
 use super::{BATCH_SIZE, Batches, Fault, Piece, Pieces, Request, Summary, columns, is_read};
 use crate::data::number::parse_float;
 use crate::data::{Shape, Slot, SlotSet};
@@ -79,10 +79,34 @@ fn memory(chunk: &ColumnChunkMetaData) -> usize {
     (whole.min((whole / pages).saturating_mul(2).saturating_add(2 << 20)) as usize).saturating_add(16 << 10)
 }
 
+fn has_distant_date(chunk: &ColumnChunkMetaData, of: &DataType) -> bool {
+    /// From 1970, the days of the years 0 to 9999.
+    const DAYS: std::ops::Range<i64> = -719_528..2_932_897;
+    let (ends, per_day) = match (chunk.statistics(), of) {
+        (Some(Statistics::Int32(stats)), DataType::Date32) => {
+            ([stats.min_opt(), stats.max_opt()].map(|end| end.copied().map(i64::from)), 1)
+        }
+        (
+            Some(Statistics::Int64(stats)),
+            DataType::Timestamp(unit @ (TimeUnit::Millisecond | TimeUnit::Microsecond), _),
+        ) => {
+            let per_day = if *unit == TimeUnit::Millisecond { 86_400_000 } else { 86_400_000_000 };
+            ([stats.min_opt().copied(), stats.max_opt().copied()], per_day)
+        }
+        _ => return false,
+    };
+    ends.into_iter().flatten().any(|end| !DAYS.contains(&end.div_euclid(per_day)))
+}
+
 pub(super) fn summarise(file: &SharedFile) -> Result<Summary, Fault> {
     let loaded = load(file)?;
     let (groups, fields) = (loaded.metadata().row_groups(), loaded.schema().fields());
-    let (mut memory_by_field, mut wide_ints) = (vec![0usize; fields.len()], WideInts::default());
+    let (mut memory_by_field, mut extents) = (vec![0usize; fields.len()], Extents::default());
+    let mut leaf_types = Vec::new();
+    fields.filter_leaves(|_, leaf| {
+        leaf_types.push(decoded(leaf.data_type()).clone());
+        false
+    });
     for leaf in 0..loaded.parquet_schema().num_columns() {
         let root = loaded.parquet_schema().get_column_root_idx(leaf);
         let chunks = || groups.iter().map(|group| group.column(leaf));
@@ -95,11 +119,13 @@ pub(super) fn summarise(file: &SharedFile) -> Result<Summary, Fault> {
             }
             _ => false,
         };
-        wide_ints.narrow.extend(chunks().all(is_narrow).then(|| fields[root].name().clone()));
+        let is_distant = leaf_types.get(leaf).is_some_and(|of| chunks().any(|chunk| has_distant_date(chunk, of)));
+        extents.distant.extend(is_distant.then(|| fields[root].name().clone()));
+        extents.narrow.extend(chunks().all(is_narrow).then(|| fields[root].name().clone()));
     }
     Ok(Summary {
         schema: Arc::clone(loaded.schema()),
-        wide_ints,
+        extents,
         memory_once: 2 * loaded.metadata().memory_size(),
         memory_by_field,
     })
@@ -138,6 +164,10 @@ fn excluded(loaded: &ArrowReaderMetadata, request: &Request, bound: &Bound) -> O
         .iter()
         .find_map(|(name, field)| Some((name, field.leaf().filter(|leaf| leaf.slot == bound.slot)?)))?;
     let converter = StatisticsConverter::try_new(name, loaded.schema(), loaded.parquet_schema()).ok()?;
+    // Distant dates are text, in another order than the file's.
+    if leaf.kind.is_text() && converter.arrow_field().data_type().is_temporal() {
+        return None;
+    }
     let (groups, index) = (loaded.metadata().row_groups(), converter.parquet_column_index()?);
     let [least, greatest] = [converter.row_group_mins(groups), converter.row_group_maxes(groups)].map(|ends| {
         let ends = ends.ok().and_then(|ends| columns::cast(&ends, decoded(ends.data_type())).ok())?;

@@ -7,16 +7,19 @@ use arrow_schema::{DataType, Field, Fields, UnionFields};
 use crate::data::{Form, Kind, Leaf, Repr, Shape, Slots, quoted_name};
 use crate::error::{Error, Result};
 
-/// Which 64-bit integer columns may hold a value that a computed int cannot: the least, or one beyond the greatest.
+/// What a file's statistics say about its top-level fields.
 #[derive(Default)]
-pub(super) struct WideInts {
-    /// The top-level fields that are known not to.
+pub(super) struct Extents {
+    /// The 64-bit integers that hold only what a computed int can: not the least value, and none beyond the greatest.
     pub narrow: HashSet<String>,
+    /// Those with a date outside the years 0 to 9999. Their dates are read as text.
+    pub distant: HashSet<String>,
 }
 
-impl WideInts {
-    pub fn include(&mut self, other: WideInts) {
+impl Extents {
+    pub fn include(&mut self, other: Extents) {
         self.narrow.retain(|name| other.narrow.contains(name));
+        self.distant.extend(other.distant);
     }
 }
 
@@ -91,15 +94,30 @@ pub(super) fn check(fields: &Fields) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn fields(fields: &Fields, wide_ints: &WideInts, slots: &mut Slots) -> Vec<(String, Shape)> {
-    let field = |field: &Field, slots: &mut Slots| shape(field, wide_ints.narrow.contains(field.name()), slots);
-    fields.iter().map(|each| (each.name().clone(), field(each, slots))).collect()
+pub(super) fn fields(fields: &Fields, extents: &Extents, slots: &mut Slots) -> Vec<(String, Shape)> {
+    let mut field = |field: &Field| {
+        let mut shape = shape(field, extents.narrow.contains(field.name()), slots);
+        if extents.distant.contains(field.name()) {
+            make_dates_text(&mut shape);
+        }
+        shape
+    };
+    fields.iter().map(|each| (each.name().clone(), field(each))).collect()
+}
+
+fn make_dates_text(shape: &mut Shape) {
+    match shape {
+        Shape::Leaf(Leaf { kind: kind @ (Kind::Date | Kind::Datetime), .. }) => *kind = Kind::Text,
+        Shape::Entity(fields) => fields.iter_mut().for_each(|(_, field)| make_dates_text(field)),
+        Shape::List(_, item) => make_dates_text(item),
+        Shape::Leaf(_) | Shape::Union(_) => {}
+    }
 }
 
 pub(super) fn shape(field: &Field, is_narrow: bool, slots: &mut Slots) -> Shape {
     let of = decoded(field.data_type());
     let mut shape = match (of, item(of)) {
-        (DataType::Struct(inner), _) => Shape::Entity(fields(inner, &WideInts::default(), slots)),
+        (DataType::Struct(inner), _) => Shape::Entity(fields(inner, &Extents::default(), slots)),
         (DataType::Map(..), Some(entry)) => {
             let mut entry = shape(entry, false, slots);
             if let Shape::Entity(fields) = &mut entry {
