@@ -318,3 +318,14 @@ fn a_table_file_is_joined_as_a_pipe_is() {
         }
     }
 }
+
+#[test]
+fn an_entity_does_not_carry_its_whole_row_through_the_sorts() {
+    let people: Vec<String> = (0..2000).map(|n| format!(r#"{{"name":"person {n}"}}"#)).collect();
+    let row = format!("{{\"cast\":[{}]}}\n", people.join(","));
+    let pipeline = "label Person if has name | deduplicate Person by name | pull Person | count";
+    let outcome = common::gaul(&[pipeline, "--force-spill", "1M", "--stats=json", "--to", "tsv"], row.repeat(3));
+    assert_eq!(outcome.text(), "_count\n2000\n");
+    let stats: serde_json::Value = serde_json::from_str(outcome.stderr.lines().last().unwrap()).unwrap();
+    assert!(stats["spilled_bytes"].as_u64().unwrap() < 40 * row.len() as u64, "{stats}");
+}

@@ -22,7 +22,9 @@ def with_dataframes(name: str, output: str) -> None:
 
     rows = read("variants.tsv")
     if name == "sort":
-        rows = rows.orderBy(f.col("chrom").try_cast("int").asc_nulls_last(), "chrom", f.col("pos").cast("long"))
+        # One number as the key lets Spark use its radix sort.
+        rank = f.when(f.col("chrom") < "A", f.col("chrom").cast("long")).otherwise(f.ascii("chrom"))
+        rows = rows.withColumn("locus", rank * 10**10 + f.col("pos").cast("long")).orderBy("locus").drop("locus")
     else:
         rows = rows.filter(f.col("pval").try_cast("double") < 0.5).join(read("scores.tsv"), "rsid")
         rows = rows.groupBy("transcript", "cohort").agg(f.count("*").alias("rows"), f.max(f.col("cadd").try_cast("double")).alias("worst"))
@@ -45,9 +47,10 @@ def main() -> None:
     parser.add_argument("--gaul", type=Path, required=True)
     parser.add_argument("--data", type=Path, required=True, help="a folder in which race.py has made its files")
     parser.add_argument("--master", default="spark://127.0.0.1:27077")
+    parser.add_argument("jobs", nargs="*", default=["sort", "chain"])
     args = parser.parse_args()
     print("| job | gaul on Spark | DataFrames | lead |\n| --- | --- | --- | --- |")
-    for job in (job for job in JOBS if job.name in ("sort", "chain")):
+    for job in (job for job in JOBS if job.name in args.jobs):
         with tempfile.TemporaryDirectory(dir=args.data) as scratch:
             ours, theirs = Path(scratch, "out.tsv").resolve(), Path(scratch, "parts").resolve()
             gaul = [str(args.gaul.resolve()), "--spark", args.master, "--memory", "1G", "--stats", job.gaul, job.source, "-o", str(ours)]

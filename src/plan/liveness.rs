@@ -114,6 +114,16 @@ impl Pruner<'_> {
         kept
     }
 
+    /// Those of `live` that are among `columns`, or inside them at any depth.
+    fn within(&self, columns: &[Slot], live: &SlotSet) -> SlotSet {
+        let (mut found, mut pending) = (SlotSet::default(), columns.to_vec());
+        while let Some(slot) = pending.pop() {
+            found.extend(live.contains(slot).then_some(slot));
+            pending.extend(self.slots.items(slot));
+        }
+        found
+    }
+
     /// Fits `op` to what is live after it.
     fn narrow(&mut self, op: &mut Op, live: &mut SlotSet) {
         match op {
@@ -157,7 +167,9 @@ impl Pruner<'_> {
                     join.keyed.shown.iter().filter(|_| join.is_lookup).map(|&(_, slot)| slot).chain([join.row_id]),
                 );
                 join.keyed.keep.clone_from(live);
-                let mut right = live.clone();
+                // The sides may come from one source, and the right must not carry what only the left is read for.
+                let mut right = self.within(&join.right_slots, live);
+                right.extend(join.overlap.iter().flat_map(|overlap| overlap.right).chain(join.right_id));
                 right.extend(join.right_shown.iter().map(|&(_, slot)| slot).chain([join.right_key]));
                 self.stream(&mut join.right, right);
             }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_avro::compression::CompressionCodec;
 use arrow_avro::writer::format::AvroOcfFormat;
 use arrow_avro::writer::{AvroWriter, WriterBuilder};
 use arrow_ipc::writer::FileWriter;
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, SchemaRef};
 use parking_lot::Mutex;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
@@ -15,13 +16,15 @@ use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
+use crate::data::KeyTable;
+
 pub(super) type Fault = Box<dyn std::error::Error>;
 type Columns<'a> = &'a mut dyn Iterator<Item = Result<ArrayRef, Fault>>;
 
 pub(super) trait Codec: Send + Sync + Sized {
     type Encoded;
 
-    fn new(schema: &SchemaRef) -> Result<Self, Fault>;
+    fn new(schema: &SchemaRef, first_group: &[RecordBatch]) -> Result<Self, Fault>;
 
     /// Any number of groups at once.
     fn encode(&self, number: usize, columns: Columns) -> Result<Self::Encoded, Fault>;
@@ -38,17 +41,35 @@ pub(super) struct Parquet {
     file: Mutex<SerializedFileWriter<Vec<u8>>>,
 }
 
+/// A dictionary of such a column costs time and saves no room.
+fn is_mostly_distinct(parts: &[RecordBatch], column: usize) -> bool {
+    let (mut seen, mut count) = (KeyTable::default(), 0);
+    for part in parts.iter().map(|part| part.column(column)).filter(|part| !part.data_type().is_nested()) {
+        let Ok(texts) = arrow_cast::cast(part, &DataType::Utf8) else { return false };
+        for text in texts.as_string::<i32>().iter().flatten() {
+            seen.insert(text.as_bytes());
+            count += 1;
+        }
+    }
+    2 * seen.len() > count
+}
+
 impl Codec for Parquet {
     type Encoded = Vec<ArrowColumnChunk>;
 
-    fn new(schema: &SchemaRef) -> Result<Self, Fault> {
+    fn new(schema: &SchemaRef, first_group: &[RecordBatch]) -> Result<Self, Fault> {
         // Indexes of pages would stay in memory until the end, and a group has only a page or two of each column.
-        let properties = WriterProperties::builder()
+        let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true)
             .set_data_page_row_count_limit(usize::MAX)
-            .set_dictionary_page_size_limit(128 << 10);
+            .set_dictionary_page_size_limit(1 << 20);
+        for (column, field) in schema.fields().iter().enumerate() {
+            if is_mostly_distinct(first_group, column) {
+                properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+            }
+        }
         let writer = ArrowWriter::try_new(Vec::new(), Arc::clone(schema), Some(properties.build()))?;
         let (file, encoders) = writer.into_serialized_writer()?;
         Ok(Parquet { schema: Arc::clone(schema), encoders, file: Mutex::new(file) })
@@ -111,7 +132,7 @@ impl Avro {
 impl Codec for Avro {
     type Encoded = Vec<u8>;
 
-    fn new(schema: &SchemaRef) -> Result<Self, Fault> {
+    fn new(schema: &SchemaRef, _: &[RecordBatch]) -> Result<Self, Fault> {
         let header = Self::with_marker(Self::writer(schema)?.into_inner());
         Ok(Avro { schema: Arc::clone(schema), header_size: header.len(), header: Mutex::new(header) })
     }
@@ -140,7 +161,7 @@ pub(super) struct Ipc {
 impl Codec for Ipc {
     type Encoded = RecordBatch;
 
-    fn new(schema: &SchemaRef) -> Result<Self, Fault> {
+    fn new(schema: &SchemaRef, _: &[RecordBatch]) -> Result<Self, Fault> {
         Ok(Ipc { schema: Arc::clone(schema), file: Mutex::new(FileWriter::try_new(Vec::new(), schema)?) })
     }
 

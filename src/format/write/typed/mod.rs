@@ -114,7 +114,7 @@ impl<C: Codec> Writer<C> {
     fn close_group(&self, open: &mut OpenGroup) -> Result<Due<'_>> {
         if self.codec.get().is_none() {
             let schema = self.columns.schema(open.zones.settle());
-            let codec = C::new(&schema).map_err(|fault| self.failure(fault))?;
+            let codec = C::new(&schema, &open.parts).map_err(|fault| self.failure(fault))?;
             _ = self.codec.set((schema, codec));
         }
         (open.number, open.size) = (open.number + 1, 0);
