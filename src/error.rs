@@ -251,6 +251,10 @@ impl Notes {
         Notes { said: Arc::default(), listener }
     }
 
+    pub fn unheard() -> Self {
+        Notes::new(Arc::new(|_| {}))
+    }
+
     pub fn say(&self, note: impl Into<String>) {
         let note = without_passwords(&note.into()).into_owned();
         if self.said.lock().unwrap_or_else(PoisonError::into_inner).insert(note.clone()) {

@@ -65,3 +65,7 @@ pub use lang::MOST_SCRIPT_BYTES;
 pub use lang::ast::JoinKind;
 pub use resources::{Chosen, Progress, Unit, parse_size, tune_allocator};
 pub use secrets::without_passwords;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct RustPage;

@@ -7,6 +7,7 @@ mod counts;
 mod engine;
 mod group;
 mod join;
+mod limits;
 mod loading;
 mod narrow;
 mod nested;
@@ -24,6 +25,7 @@ mod watching;
 mod writing;
 
 pub(crate) use counts::Subject;
-pub(crate) use session::{Limits, Session};
+pub(crate) use limits::Limits;
+pub(crate) use session::Session;
 pub(crate) use spark::run_on_spark;
 pub use spark::{Spark, run_spark_task};

@@ -4,12 +4,13 @@
 //! the run goes on from that chunk if the rows before would have come out the same, or else starts over.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checkpoint::{Checkpoint, Request};
 use super::counts::Counts;
 use super::engine::Engine;
+use super::limits::Limits;
 use super::nested::{Sides, apply_all};
 use super::outputs::Outputs;
 use super::reading::{Culprit, Inputs, Mode, settle};
@@ -20,36 +21,9 @@ use crate::error::{Error, Result, Signal};
 use crate::format::{Change, Dataset, ReadOptions, locations};
 use crate::io::{Destination, Location, scheme};
 use crate::lang::ast::Script;
-use crate::plan::op::{Group, Op, Start, Writer};
+use crate::plan::op::Op;
 use crate::plan::{self, Host, Plan, Reliance, Settings};
-use crate::resources::{
-    COLUMN_ONCE, COLUMN_PER_WORKER, LEAST_MEMORY, Meter, Resources, Spill, most_columns, size_text,
-};
-
-/// What a run may use.
-#[derive(Clone)]
-pub(crate) struct Limits {
-    pub memory: usize,
-    pub threads: usize,
-    /// Never empty.
-    pub tmp: Vec<PathBuf>,
-    pub compresses_spill: bool,
-    pub checkpoint: Option<PathBuf>,
-    /// For tests: each worker's share in bytes, with nothing kept in memory that could be spilled.
-    pub forced_work: Option<usize>,
-    pub meter: Arc<Meter>,
-}
-
-impl Limits {
-    /// `codecs` take memory once and for each worker. Sorted runs leave `spare` eighths of the store free.
-    fn resources(&self, codecs: (usize, usize), spare: usize) -> Resources {
-        let mut resources = Resources::new(self.memory, self.threads, PathBuf::new(), codecs.0, codecs.1);
-        resources.spill = Spill::new(self.tmp.clone(), self.compresses_spill);
-        resources.meter = Arc::clone(&self.meter);
-        resources.spare = resources.store.free() / 8 * spare;
-        resources.forcing(self.forced_work)
-    }
-}
+use crate::resources::Resources;
 
 struct Input {
     files: Vec<PathBuf>,
@@ -90,28 +64,20 @@ impl Host for Session<'_> {
         let embedded = files.first().and_then(|file| self.settings.embedded.inputs.get(file));
         let (resources, notes) = (&self.sampling, &self.settings.notes);
         let database = if let [url] = files { Database::at(url)? } else { None };
-        let is_local = |file: &PathBuf| scheme(file).is_none_or(|scheme| scheme == "file");
-        let refuse_unless = |is_shared: bool, name: &str| match self.settings.is_distributed && !is_shared {
-            true => Err(Error::meta(format!("{name} cannot be read on Spark"))
-                .hint("save it as TSV, JSONL or Parquet in a folder that all nodes see")),
-            false => Ok(()),
-        };
-        refuse_unless(embedded.is_none(), "what a Rust program holds")?;
-        refuse_unless(!is_stdin(files), "standard input")?;
-        for file in files {
-            let is_pipe = file.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
-            let is_descriptor = file.starts_with("/dev/stdin") || file.starts_with("/dev/fd");
-            refuse_unless(
-                database.is_none() && is_local(file) && !is_pipe && !is_descriptor,
-                &file.display().to_string(),
-            )?;
+        let is_shared =
+            embedded.is_none() && database.is_none() && !is_stdin(files) && files.iter().all(|file| is_shareable(file));
+        if self.settings.is_distributed && !is_shared {
+            let names: Vec<_> = files.iter().map(|file| file.to_string_lossy()).collect();
+            return Err(not_shared(if is_stdin(files) { "standard input".to_owned() } else { names.join(", ") }));
         }
         let dataset = Arc::new(match (embedded, database) {
             (Some(location), _) => Dataset::open(vec![Location::clone(location)], options, resources, notes)?,
             (None, Some(database)) => Dataset::of_rows(database.read(options)?, options, resources, notes)?,
             _ => Dataset::open(locations(files)?, options, resources, notes)?,
         });
-        refuse_unless(!dataset.is_pipe(), &dataset.name())?;
+        if self.settings.is_distributed && dataset.is_pipe() {
+            return Err(not_shared(dataset.name()));
+        }
         inputs.push(Input { files: files.to_vec(), options: options.clone(), dataset: Arc::clone(&dataset) });
         Ok((inputs.len() - 1, dataset))
     }
@@ -154,60 +120,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn resources(&self, plan: &Plan) -> Result<Arc<Resources>> {
-        self.resources_within(self.limits, plan)
-    }
-
-    pub(super) fn resources_within(&self, limits: &Limits, plan: &Plan) -> Result<Arc<Resources>> {
-        // One input is read at a time, but every output is open throughout.
-        let (datasets, mut decoder) = (self.datasets(), (0, 0));
-        let mut start = |start: &Start| {
-            if let Start::Scan { input, binding, live } = start {
-                let need = datasets[*input].memory(binding, live);
-                decoder = (need.0.max(decoder.0), need.1.max(decoder.1));
-            }
-        };
-        plan.visit(&mut start, &mut |_| {});
-        decoder.0 = datasets.iter().fold(decoder.0, |total, dataset| total.saturating_add(dataset.standing_memory()));
-        let (mut encoder, mut spare, mut columns) = ((0, 0), 0, 0);
-        let mut is_typed = datasets.iter().any(|dataset| dataset.is_typed());
-        plan.visit(&mut |_| {}, &mut |op| match op {
-            Op::Write(write) => {
-                let memory = write.compression.encoder_memory();
-                encoder = (encoder.0 + memory.once, encoder.1.max(memory.per_worker));
-                if let Writer::Rows(loading) = &write.writer {
-                    let memory = loading.memory();
-                    (encoder, is_typed) = ((encoder.0 + memory.once, encoder.1 + memory.per_worker), true);
-                }
-            }
-            Op::Group(Group { streamed: None, .. }) => spare = 7,
-            Op::Join(_) | Op::Aggregate(_) | Op::Each { .. } => spare = spare.max(5),
-            Op::Spread { cells, .. } => columns += cells.len(),
-            _ => {}
-        });
-        let most = most_columns(limits.memory);
-        plan.visit(
-            &mut |start| {
-                columns += if let Start::Scan { binding, .. } = start { binding.shape.fields().len() } else { 0 }
-            },
-            &mut |_| {},
-        );
-        if columns > most {
-            let error = Error::data(format!(
-                "the script reads or pivots {columns} columns in all, and the most that fit are {most}"
-            ));
-            return Err(error.hint(format!("raise --memory, which is {}", size_text(limits.memory))));
-        }
-        // The sizes of a typed file's pages and batches are the file's to choose.
-        let least = [decoder.0, decoder.1, encoder.0, encoder.1].into_iter().fold(LEAST_MEMORY, usize::saturating_add);
-        if is_typed && least > limits.memory {
-            let error =
-                Error::data(format!("the pages and batches of this run's files need about {}", size_text(least)));
-            return Err(
-                error.hint(format!("use fewer fields, or raise --memory, which is {}", size_text(limits.memory)))
-            );
-        }
-        let once = decoder.0 + encoder.0 + columns * COLUMN_ONCE;
-        Ok(Arc::new(limits.resources((once, decoder.1 + encoder.1 + columns * COLUMN_PER_WORKER), spare)))
+        self.limits.share_out(plan, &self.datasets())
     }
 
     /// The meta phase. It stops at a step whose keys come from the data, unless the session is running.
@@ -354,6 +267,18 @@ impl<'a> Session<'a> {
         outputs.retract();
         self.settle_where(|input, _| Some(input) == culprit).map(drop)
     }
+}
+
+/// Whether another process would find the same bytes under this path. It may be a glob, or not be there at all.
+fn is_shareable(path: &Path) -> bool {
+    let is_pipe = path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir());
+    let is_descriptor = path.starts_with("/dev/stdin") || path.starts_with("/dev/fd");
+    scheme(path).is_none_or(|scheme| scheme == "file") && !is_pipe && !is_descriptor
+}
+
+fn not_shared(name: String) -> Error {
+    Error::meta(format!("{name} cannot be read on Spark"))
+        .hint("save it as TSV, JSONL or Parquet in a folder that all nodes see")
 }
 
 /// A meta error that only a late value has brought on says where that value is.

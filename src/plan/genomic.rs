@@ -38,7 +38,7 @@ impl Plan {
         if every_doubt.is_empty() {
             return self;
         }
-        let quiet = Settings { notes: Notes::new(Arc::new(|_| {})), ..settings.clone() };
+        let quiet = Settings { notes: Notes::unheard(), ..settings.clone() };
         let builder = Builder { has_unseen_keys: true, ..Builder::new(&quiet, host) };
         let probe = super::script::compile_with(script, builder);
         self.relying_on(probe.map_or(every_doubt, |probe| probe.doubts(probe.needs_all_keys)))

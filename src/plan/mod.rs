@@ -40,7 +40,7 @@ use crate::format::{Dataset, ReadOptions, WriteOptions};
 use op::{Op, Store, Stream};
 
 /// What the command line says about a script.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Settings {
     pub files: Vec<PathBuf>,
     pub read: ReadOptions,
@@ -49,7 +49,9 @@ pub(crate) struct Settings {
     pub write: WriteOptions,
     pub presentation: Presentation,
     pub parameters: HashMap<String, String>,
+    #[serde(skip, default = "Notes::unheard")]
     pub notes: Notes,
+    #[serde(skip)]
     pub embedded: Embedded,
     /// Whether to count what takes time to count.
     pub stats: bool,

@@ -1,4 +1,4 @@
-"""Tests of the release binary beside other programs. They need `scripts/servers start`, but for test_other_programs.py."""
+"""Tests of the binary that GAUL names, or else the release one, beside other programs. They need `scripts/servers start`, but for test_other_programs.py."""
 
 import os
 import subprocess

@@ -16,6 +16,7 @@ use super::stages::Stages;
 use crate::data::Frame;
 use crate::error::{Error, Result, Signal};
 use crate::exec::checkpoint::hash_input;
+use crate::exec::limits::Limits;
 use crate::exec::outputs::Outputs;
 use crate::exec::session::Session;
 use crate::format::{Dataset, Portion, ReadOptions};
@@ -75,17 +76,8 @@ pub(crate) fn run_on_spark(
         working_folder,
         shared_folder: scratch.path().to_owned(),
         script: script.to_owned(),
-        files: settings.files.clone(),
-        read: settings.read.clone(),
-        output: settings.output.clone(),
-        write: settings.write.clone(),
-        presentation: settings.presentation,
-        parameters: settings.parameters.clone(),
-        stats: settings.stats,
-        memory,
-        tmp: tmp.to_vec(),
-        compresses_spill: limits.compresses_spill,
-        forced_work: limits.forced_work,
+        settings: settings.clone(),
+        limits: Limits { memory, threads: 1, tmp: tmp.to_vec(), ..limits.clone() },
         inputs: Vec::new(),
     };
     let driver = {
@@ -127,7 +119,7 @@ impl Coordinator<'_> {
         if session.settings.stats {
             let Usage { jobs, tasks, shuffled, peak_memory } = usage.into_inner();
             let (shuffled, peak, share) =
-                (HumanBytes(shuffled), HumanBytes(peak_memory), size_text(run.into_inner().memory));
+                (HumanBytes(shuffled), HumanBytes(peak_memory), size_text(run.into_inner().limits.memory));
             notes.say(format!("Spark ran {tasks} tasks in {jobs} jobs and shuffled {shuffled}; the largest task took {peak} of {share}"));
         }
         outputs.commit()

@@ -2,7 +2,7 @@
 //!
 //! The [`coordinator`] is the process that the user started. It has each input [`survey`]ed, so that all tasks make the
 //! same plan, and then walks that plan into [`stages`]. Each is a job that the [`driver`] hands to Spark. A [`task`] is
-//! gaul itself, which runs the ordinary engine from one portion or key range up to the next sorter. Rows that are
+//! gaul itself, which runs the ordinary engine on its [`share`], from one portion or key range up to the next sorter. Rows that are
 //! written gather as [`parts`] in a shared [`folder`], and become outputs once all stages are done.
 //!
 //! A task has one thread, so a retried one gives the very same records.
@@ -13,6 +13,7 @@ mod folder;
 mod frames;
 mod order;
 mod parts;
+mod share;
 mod stages;
 mod survey;
 mod task;
@@ -20,7 +21,7 @@ mod task;
 use std::path::PathBuf;
 
 pub(crate) use coordinator::run_on_spark;
-pub(super) use task::Task;
+pub(super) use share::Task;
 pub use task::run_spark_task;
 
 /// A Spark cluster, which is reached through the `spark-submit` on the path.

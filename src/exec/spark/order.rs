@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 use crate::exec::counts::{Subject, Totals};
+use crate::exec::limits::Limits;
 use crate::exec::place::Place;
-use crate::format::{Portion, ReadOptions, WriteOptions};
+use crate::format::{Portion, ReadOptions};
 use crate::plan::op::Op;
-use crate::plan::{Plan, Presentation};
+use crate::plan::{Plan, Settings};
 use crate::sort::Sample;
 
 pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -47,19 +48,9 @@ pub(super) struct Run {
     pub working_folder: PathBuf,
     pub shared_folder: PathBuf,
     pub script: String,
-    pub files: Vec<PathBuf>,
-    pub read: ReadOptions,
-    pub output: Option<PathBuf>,
-    pub write: WriteOptions,
-    pub presentation: Presentation,
-    pub parameters: HashMap<String, String>,
-    pub stats: bool,
-    /// Each task's.
-    pub memory: usize,
-    /// If empty, each task takes its node's.
-    pub tmp: Vec<PathBuf>,
-    pub compresses_spill: bool,
-    pub forced_work: Option<usize>,
+    pub settings: Settings,
+    /// Each task's. Without a temporary folder, it takes its node's.
+    pub limits: Limits,
     /// For each input so far, a hash of its files' names, sizes and times.
     pub inputs: Vec<u64>,
 }

@@ -13,7 +13,6 @@ use crate::exec::checkpoint::hash_plan;
 use crate::exec::counts::Counts;
 use crate::exec::join::Lookup;
 use crate::exec::place::Place;
-use crate::exec::session::Limits;
 use crate::format::Portion;
 use crate::plan::Plan;
 use crate::plan::op::{Join, Op, Start, Stream, visit_ops};
@@ -82,9 +81,8 @@ pub(super) struct Stages<'a> {
 
 impl<'a> Stages<'a> {
     pub fn run(coordinator: &'a Coordinator<'a>, plan: &'a Plan) -> Result<(Parts, Counts)> {
-        let of_task =
-            Limits { memory: coordinator.run.borrow().memory, threads: 1, ..coordinator.session.limits.clone() };
-        let resources = coordinator.session.resources_within(&of_task, plan)?;
+        let of_task = coordinator.run.borrow().limits.clone();
+        let resources = of_task.share_out(plan, &coordinator.session.datasets())?;
         let table_room = if of_task.forced_work.is_some() { 0 } else { resources.spare / 2 };
         let (stores, parts, counts) = Default::default();
         let mut stages = Stages { coordinator, plan, sites: Sites::of(plan), table_room, stores, parts, counts };

@@ -3,7 +3,6 @@
 //! A fault in the data goes into its outcome. Only a fault of the node makes it fail, so that Spark tries it again.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::io::{self, BufWriter, Stdin};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,36 +12,24 @@ use parking_lot::Mutex;
 
 use super::folder::{Folder, Name, TaskId};
 use super::frames;
-use super::order::{Goal, Order, Outcome, Pass, Run, Site, Sites, VERSION, Work, places_of};
-use super::parts::{Discovery, encoder_of_parts};
+use super::order::{Order, Outcome, Pass, Run, Sites, VERSION, Work};
+use super::parts::Discovery;
+use super::share::{Parcels, Task, broken_pipe, changed};
 use super::survey::{keep_lessons, lessons};
 use crate::data::Frame;
 use crate::error::{Error, ErrorKind, Notes, Result, Signal};
 use crate::exec::checkpoint::{hash_input, hash_plan};
 use crate::exec::counts::Counts;
-use crate::exec::engine::{Engine, Upstream};
-use crate::exec::outputs::File;
-use crate::exec::place::Place;
+use crate::exec::engine::Engine;
 use crate::exec::reading::{Inputs, Mode};
 use crate::exec::sequenced::Carries;
-use crate::exec::session::{Limits, Session};
-use crate::exec::sink::{Inspect, Sink};
-use crate::exec::writing;
-use crate::format::{Dataset, Portion, ReadOptions};
-use crate::io::{Compression, Destination, SpillFile, Stretch};
+use crate::exec::session::Session;
+use crate::format::{Dataset, ReadOptions};
 use crate::lang::parse_script;
-use crate::plan::op::{Op, Start, Stream, Write};
+use crate::plan::op::Op;
 use crate::plan::{self, Host, Plan, Settings};
-use crate::resources::{Grant, MIB, peak_memory};
-use crate::sort::{Label, Parcel, Sorter};
-
-fn broken_pipe(cause: io::Error) -> Error {
-    Error::io("cannot exchange rows with Spark", &cause)
-}
-
-fn changed() -> Error {
-    Error::data("an input has changed during the run, or is not the same on every node")
-}
+use crate::resources::{Grant, peak_memory};
+use crate::sort::Parcel;
 
 /// What `gaul --spark-task` does.
 #[doc(hidden)]
@@ -72,27 +59,11 @@ fn report(run: &Run, id: TaskId, work: &Work, input: Stdin) -> Result<()> {
         .map_err(|cause| Folder(run.working_folder.clone()).failure(cause))?;
     let (folder, notes) = (Folder(run.shared_folder.clone()), Arc::new(Mutex::new(Vec::new())));
     let said = Arc::clone(&notes);
-    let settings = Settings {
-        files: run.files.clone(),
-        read: run.read.clone(),
-        output: run.output.clone(),
-        write: run.write.clone(),
-        presentation: run.presentation,
-        parameters: run.parameters.clone(),
-        notes: Notes::new(Arc::new(move |note| said.lock().push(note.to_owned()))),
-        embedded: Default::default(),
-        stats: run.stats,
-        is_distributed: true,
-    };
-    let limits = Limits {
-        memory: run.memory,
-        threads: 1,
-        tmp: if run.tmp.is_empty() { vec![Grant::detect().tmp.value] } else { run.tmp.clone() },
-        compresses_spill: run.compresses_spill,
-        checkpoint: None,
-        forced_work: run.forced_work,
-        meter: Arc::default(),
-    };
+    let listener = Arc::new(move |note: &str| said.lock().push(note.to_owned()));
+    let (settings, mut limits) = (Settings { notes: Notes::new(listener), ..run.settings.clone() }, run.limits.clone());
+    if limits.tmp.is_empty() {
+        limits.tmp.push(Grant::detect().tmp.value);
+    }
     let script = parse_script(&run.script)?;
     let session = Session::new(&script, &settings, &limits);
     let (parcels, mut outcome) = (Parcels::receive(input, &session)?, Outcome::default());
@@ -128,24 +99,6 @@ fn report(run: &Run, id: TaskId, work: &Work, input: Stdin) -> Result<()> {
     folder.create(Name::Outcome(id), |out| {
         serde_json::to_writer(out, &outcome).map_err(|cause| folder.failure(cause.into()))
     })
-}
-
-/// What has come through Spark, in whatever order, and waits in a temporary file.
-#[derive(Default)]
-struct Parcels {
-    file: Option<SpillFile>,
-    by_site: HashMap<Site, Vec<(Label, Stretch)>>,
-}
-
-impl Parcels {
-    fn receive(mut input: Stdin, session: &Session) -> Result<Parcels> {
-        let mut parcels = Parcels::default();
-        while let Some((site, label, packed)) = frames::read_labelled(&mut input).map_err(broken_pipe)? {
-            let file = parcels.file.take().map_or_else(|| SpillFile::create(&session.sampling), Ok)?;
-            parcels.by_site.entry(site).or_default().push((label, parcels.file.insert(file).append(&packed)?));
-        }
-        Ok(parcels)
-    }
 }
 
 /// Makes the coordinator's plan again, from what that has learned.
@@ -207,100 +160,5 @@ impl Replay<'_> {
         drop(engine);
         self.outcome.replace(Outcome { tallies, counts: counts.totals(), ..task.outcome.into_inner() });
         done.and(Err(Error::signalling(Signal::Shipped, "")))
-    }
-}
-
-/// What the engine asks, in a task, about which rows are its own.
-pub(in crate::exec) struct Task<'a> {
-    id: TaskId,
-    pass: &'a Pass,
-    folder: &'a Folder,
-    sites: Sites,
-    parcels: Parcels,
-    outcome: Mutex<Outcome>,
-}
-
-impl Task<'_> {
-    fn sender(&self) -> u64 {
-        self.pass.first_sender + self.id.1 as u64
-    }
-
-    fn reach_goal(&self, engine: &Engine) -> Result<()> {
-        let (plan, nowhere) = (engine.plan, Inspect(|_, _| Ok(())));
-        if let Goal::End(stream) = self.pass.goal {
-            return engine.stream(&plan.outputs[stream], &nowhere);
-        }
-        if let Some(store) = plan.stores.iter().find(|store| self.is_goal(Place::Store(store))) {
-            return engine.store(store).map(drop);
-        }
-        let mut streams: Vec<&Stream> = plan.stores.iter().map(|store| &store.stream).chain(&plan.outputs).collect();
-        plan.visit(&mut |_| {}, &mut |op| match op {
-            Op::Join(join) => streams.push(&join.right),
-            Op::Union { other, .. } => streams.push(other),
-            _ => {}
-        });
-        let has_goal = |op: &Op| places_of(op).into_iter().any(|place| self.is_goal(place));
-        let found = streams.into_iter().find_map(|stream| Some((stream, stream.ops.iter().position(has_goal)?)));
-        found.map_or(Err(changed()), |(stream, last)| engine.ops(&stream.start, &stream.ops[..=last], &nowhere))
-    }
-
-    fn is_goal(&self, place: Place) -> bool {
-        matches!(self.pass.goal, Goal::Sorter { site, .. } if site == self.sites.get(place))
-    }
-
-    pub fn is_delivered(&self, place: Place) -> bool {
-        self.pass.deliveries.contains(&self.sites.get(place))
-    }
-
-    pub fn is_broadcast(&self, place: Place) -> bool {
-        self.pass.broadcasts.contains(&self.sites.get(place))
-    }
-
-    /// Whether it is a wide step on another branch of a union, which none of this task's rows come out of.
-    pub fn passes_over(&self, op: &Op) -> bool {
-        op.keyed().is_some() && !places_of(op).into_iter().any(|place| self.is_goal(place) || self.is_delivered(place))
-    }
-
-    /// `None` if the start is not this task's. Else its portion, unless it reads all.
-    pub fn share_of(&self, start: &Start) -> Option<Option<&Portion>> {
-        let site = self.sites.get(Place::Start(start));
-        self.pass.starts.iter().find(|(own, _)| *own == site).map(|(_, portions)| portions.get(self.id.1))
-    }
-
-    pub fn import(&self, place: Place, sorter: &Sorter) -> Result<()> {
-        let Parcels { file: Some(file), by_site } = &self.parcels else { return Ok(()) };
-        sorter.import(by_site.get(&self.sites.get(place)).cloned().unwrap_or_default(), |&stretch| file.read(stretch))
-    }
-
-    /// A sorter is where the task's rows come from, or where they go and it ends.
-    pub fn fill(&self, place: Place, sorter: &Sorter, upstream: Upstream, sink: &dyn Sink) -> Result<()> {
-        let (Goal::Sorter { keeps_keys, .. }, true) = (self.pass.goal, self.is_goal(place)) else {
-            return self.import(place, sorter);
-        };
-        upstream(sink)?;
-        let outcome = &mut *self.outcome.lock();
-        let mut out = BufWriter::with_capacity(MIB / 16, crate::io::standard_output().map_err(broken_pipe)?);
-        outcome.samples = sorter.export(self.sender(), keeps_keys, |parcel| {
-            let sizes = [parcel.label.records, parcel.label.size, parcel.packed.len() as u64];
-            outcome.sent.iter_mut().zip(sizes).for_each(|(total, size)| *total += size);
-            frames::write_parcel(&mut out, 0, &parcel).map_err(broken_pipe)
-        })?;
-        io::Write::flush(&mut out).map_err(broken_pipe)?;
-        Err(Error::signalling(Signal::Shipped, ""))
-    }
-
-    pub fn write(&self, engine: &Engine, write: &Write, upstream: Upstream, next: &dyn Sink) -> Result<()> {
-        let (site, encoder) = (self.sites.get(Place::Output(write)), encoder_of_parts(write));
-        let path = self.folder.path(Name::Part(self.id, site));
-        let part = File::create(Destination::Path(path), Compression::None, &encoder)?;
-        let part = Mutex::new(File { header: Some(Vec::new()), ..part });
-        writing::into_file(engine, write, &*encoder, &part, upstream, next)?;
-        let output = part.into_inner().output;
-        let length = output.written().map_err(|cause| self.folder.failure(cause))?.length;
-        if length > 0 {
-            output.finish()?.commit()?;
-            self.outcome.lock().parts.push((site, length));
-        }
-        Ok(())
     }
 }
