@@ -3,7 +3,8 @@
 use std::fmt::Write;
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
-use gaul::{Options, Script};
+use gaul::{Options, Pipeline, Script};
+use serde::{Deserialize, Serialize};
 
 const ROWS: usize = 200_000;
 
@@ -48,6 +49,37 @@ fn kernels(criterion: &mut Criterion) {
         let script = Script::parse(pipeline).unwrap();
         group.bench_function(name, |bencher| bencher.iter(|| script.run_to_bytes(&options).unwrap()));
     }
+    group.finish();
+    library(criterion, &folder.path().join("rows.tsv"));
+}
+
+#[derive(Serialize, Deserialize)]
+struct Row {
+    id: String,
+    gene: String,
+    pos: u32,
+    p: f64,
+}
+
+/// What only a Rust program can do, beside the same in the language.
+fn library(criterion: &mut Criterion, table: &std::path::Path) {
+    let (options, input) = (Options { threads: Some(1), ..Options::default() }, Pipeline::read(table));
+    let mut group = criterion.benchmark_group("library");
+    group.throughput(Throughput::Elements(ROWS as u64));
+    for (name, pipeline) in [
+        ("filter", input.clone().filter("p < 0.5")),
+        ("filter_with", input.clone().filter_with("p", |p: f64| p < 0.5)),
+        ("transform", input.clone().step("transform gene using lower(_)")),
+        ("transform_with", input.clone().transform_with("gene", |gene: String| gene.to_lowercase())),
+        ("map", input.clone().map(|row: Row| Row { pos: row.pos + 1, ..row })),
+    ] {
+        group.bench_function(name, |bencher| bencher.iter(|| pipeline.run_to_bytes(&options).unwrap()));
+    }
+    let rows: Vec<Row> = input.collect(&options).unwrap();
+    group.bench_function("collect", |bencher| bencher.iter(|| input.collect::<Row>(&options).unwrap()));
+    group.bench_function("from_rows", |bencher| {
+        bencher.iter(|| Pipeline::from_rows(&rows).run_to_bytes(&options).unwrap())
+    });
     group.finish();
 }
 

@@ -58,7 +58,7 @@ pub(crate) enum Signal {
     TooLarge,
     /// `head` has all the rows that it wants.
     Enough,
-    /// An input's types have changed, so the plan must be made again.
+    /// The types of an input or an output have changed, so the plan must be made again.
     Replan,
     /// The plan must first be run without its writes, to learn the types of all that it reads.
     Rehearse,
@@ -112,8 +112,8 @@ impl Error {
     }
 
     /// A failure at a server; `action` reads like "cannot read a.tsv".
-    pub(crate) fn remote(action: impl fmt::Display, cause: String) -> Self {
-        Self::new(ErrorKind::Io, format!("{action}: {cause}"))
+    pub(crate) fn remote(action: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Io, format!("{action}: {}", relayed(cause)))
     }
 
     pub(crate) fn signalling(signal: Signal, message: impl Into<String>) -> Self {
@@ -169,7 +169,8 @@ impl Error {
         let mut near: Vec<(usize, &str)> =
             names.into_iter().map(|name| (distance(name), name)).filter(|&(distance, _)| distance <= most).collect();
         let least = near.iter().map(|&(distance, _)| distance).min();
-        near.retain(|&(distance, _)| Some(distance) == least);
+        let mut seen = HashSet::new();
+        near.retain(|&(distance, name)| Some(distance) == least && seen.insert(name));
         let near: Vec<String> = near.iter().take(3).map(|(_, name)| format!("`{}`", name.escape_debug())).collect();
         if near.is_empty() { self } else { self.hint(format!("did you mean {}?", near.join(" or "))) }
     }
@@ -235,6 +236,16 @@ pub(crate) fn shown(value: &[u8]) -> String {
     const MOST_BYTES: usize = 80;
     let more = if value.len() > MOST_BYTES { "…" } else { "" };
     format!("{:?}{more}", String::from_utf8_lossy(&value[..value.len().min(MOST_BYTES)]))
+}
+
+/// What goes wrong in a library, before it is put in gaul's words.
+pub(crate) type Fault = Box<dyn std::error::Error + Send + Sync>;
+
+/// A library's or a server's words, which may quote the data: on one line, cut short, and with no control character.
+pub(crate) fn relayed(cause: impl fmt::Display) -> String {
+    const MOST_LETTERS: usize = 600;
+    let harmless = |letter: char| if letter.is_control() { ' ' } else { letter };
+    without_passwords(&cause.to_string()).chars().take(MOST_LETTERS).map(harmless).collect()
 }
 
 pub(crate) type Listener = dyn Fn(&str) + Send + Sync;

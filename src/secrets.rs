@@ -5,8 +5,14 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-/// The password of a URL, up to its last `@` since it may hold others, and query parameters that hold secrets.
-const PATTERN: &str = r#"(?i)://[^\s"/:]*:((?:[^\s"\\]|\\.)*)@|[?&;][\w-]*(?:password|passwd|pwd|secret|token|signature|sig|api_?key)=([^\s"&;]+)"#;
+const PATTERN: &str = r#"(?ix)
+    # A password, up to the last @ since it may hold others. It may hold spaces where the URL is all of a string.
+      (?:^|") [\w+]+ :// [^\s"/:]* : ((?:[^"\\\n]|\\.)*) @
+    | :// [^\s"/:]* : ((?:[^\s"\\]|\\.)*) @
+    # A token in the place of a user.
+    | https?:// ([^\s"/:]+) @
+    | [?&;] [\w-]* (?:pass|password|passwd|pwd|secret|token|signature|sig|key|auth|authorization|credential) = ([^\s"&;]+)
+"#;
 
 /// `text` with each password that a URL in it holds replaced by as many bytes of `*`, so that spans still fit.
 pub fn without_passwords(text: &str) -> Cow<'_, str> {
@@ -32,7 +38,9 @@ mod tests {
             (r#"read "postgres://ann:p@s/s#é@db:5432/x" | head"#, r#"read "postgres://ann:********@db:5432/x" | head"#),
             ("mysql://:abc@h/d?sslmode=disable&password=xy&a=b", "mysql://:***@h/d?sslmode=disable&password=**&a=b"),
             ("https://h/a.tsv?X-Amz-Signature=0f", "https://h/a.tsv?X-Amz-Signature=**"),
-            ("http://h:8080/a.tsv and ann@example.org", "http://h:8080/a.tsv and ann@example.org"),
+            (r#"write "mysql://ann:se cret@h/d""#, r#"write "mysql://ann:*******@h/d""#),
+            ("see https://abc@h/a.tsv?key=1&access_key=2&auth=3", "see https://***@h/a.tsv?key=*&access_key=*&auth=*"),
+            ("see http://h:8080/a.tsv and ann@example.org", "see http://h:8080/a.tsv and ann@example.org"),
         ] {
             assert_eq!(without_passwords(text), wanted);
         }

@@ -70,6 +70,9 @@ fn conventions_follow_renames_and_refuse_a_choice() {
     );
     run(r#"read "person.tsv" | join "mail.tsv""#).fails(2, &["on id = person_id", "on id = person_fk"]);
     run(r#"read "badge.tsv" | join "topic.tsv""#).fails(2, &["person, kind", "id, person_fk"]);
+    scratch.file("persons.tsv", scratch.read("person.tsv"));
+    run(r#"read "topic.tsv" | join "persons.tsv""#).fails(2, &["`on id`", "`on person_fk = id`"]);
+    run(r#"read "topic.tsv" | assert unique id else write "a.tsv""#).fails(2, &["only with a condition"]);
 }
 
 #[test]

@@ -67,6 +67,16 @@ fn a_profile_covers_the_whole_input() {
     );
     assert_eq!(words(scratch.gaul(&["--describe", "head 3", "in.tsv"], "").text())[0], "rows: 3");
 
+    let long = "x".repeat(100);
+    let close =
+        format!("p\tat\tlong\n1e-350\t2020-01-01T10:00:00+05:00\t{long}\n1e-400\t2020-01-01T09:00:00Z\t{long}\n");
+    let close = words(gaul(&["--describe"], close).text());
+    assert_eq!(
+        close[2..4],
+        ["p float 0% 2 1e-400 1e-350", "at datetime 0% 2 2020-01-01T10:00:00+05:00 2020-01-01T09:00:00Z"]
+    );
+    assert!(close[4].starts_with("long text 0% 1 "), "{}", close[4]);
+
     let nested = words(gaul(&["--describe"], "{\"a\":[{\"b\":-1e308},{\"b\":1e308},{}]}").text());
     assert_eq!(nested[2], "a[].b float 33% 2 -1e308 1e308 █······█");
 }

@@ -58,3 +58,13 @@ fn an_array_over_several_lines_is_a_stream_even_in_a_jsonl_file() {
     assert_eq!(read("[\n {\"a\": 1},\n {\"a\": 2},\n {\"a\": 3}\n]\n"), "_count\n3\n");
     assert_eq!(read("[{\"a\": 1}, {\"a\": 2}]\n[{\"a\": 3}]\n"), "_count\n2\n");
 }
+
+#[test]
+fn a_first_line_that_is_no_header_is_skipped_or_doubted() {
+    assert_eq!(
+        gaul(&["sort p", "--to", "jsonl"], "sep=;\r\ngene;p\r\nA;1,5\r\n").text(),
+        "{\"gene\":\"A\",\"p\":1.5}\n"
+    );
+    assert!(gaul(&["count"], "rs1\t5\nrs2\t6\n").stderr.contains("--no-header"));
+    gaul(&["aggregate sum(n)"], "gene;n\nA;1.234\nB;2,5\n").fails(2, &["\"2,5\""]);
+}

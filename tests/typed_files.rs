@@ -63,9 +63,27 @@ fn no_value_is_changed_to_fit() {
         write(b"p\n0.5\n9007199254740993\n").fails(1, &["9007199254740993"]);
         write(b"t\n2021-02-03T04:05:06Z\n2021-02-03T04:05:06\n").fails(1, &["zone"]);
         write(b"t\n2021-02-03T04:05:06.123456789\n").fails(1, &["microsecond"]);
+        write(b"t\n2016-12-31T23:59:60Z\n").fails(1, &["leap second"]);
         write(b"a,b\n1,caf\xe9\n").fails(1, &["UTF-8", "--encoding"]);
     }
     gaul(&["", "--to", "avro"], "a b,c\n1,2\n").fails(2, &["`a b`"]);
+    let numbered = r#"{"INFO":{"1000G":true}}"#;
+    let refused = gaul(&["", "--to", "avro"], numbered);
+    refused.fails(2, &["of INFO 1000G"]);
+    let remedy = refused.stderr.split('`').find(|part| part.starts_with("rename")).unwrap();
+    assert_eq!(gaul(&[""], gaul(&[remedy, "--to", "avro"], numbered).stdout).text(), "{\"INFO\":{\"_1000G\":true}}\n");
+}
+
+#[test]
+fn a_zone_may_first_show_in_the_last_row() {
+    let rows = format!("n\tat\n{}2\t2020-01-01T00:00:00Z\n", "1\t\n".repeat(500_000));
+    let scratch = Scratch::new();
+    scratch.file("in.tsv", &rows);
+    for format in FORMATS {
+        let file = format!("out.{format}");
+        scratch.gaul(&["", "in.tsv", "-o", &file], "").text();
+        assert_eq!(scratch.gaul(&["tail 1", &file], "").text(), "n\tat\n2\t2020-01-01T00:00:00Z\n");
+    }
 }
 
 #[test]
@@ -112,13 +130,17 @@ fn xml_records_have_one_shape() {
     let wanted = concat!(
         r#"{"id":"007","@name":"a","name":"TP53","chr":"17","size":{"unit":"kb","value":19},"alias":["p53"]}"#,
         "\n",
-        r#"{"id":"8","size":{"value":2.50},"alias":["x",null],"note":{"value":"café & in vivo <ok>","i":"in vivo"}}"#,
+        r#"{"id":"8","size":{"value":2.50},"alias":["x",""],"note":{"value":"café & in vivo <ok>","i":"in vivo"}}"#,
         "\n"
     );
     assert_eq!(gaul(&["", "--record", "gene"], &bytes).text(), wanted);
     gaul(&[""], &bytes).fails(2, &["<about>, <gene>", "record="]);
     gaul(&["", "--record", "genes"], &bytes).fails(2, &["did you mean `gene`"]);
     gaul(&["", "--record", "gene"], &bytes[..bytes.len() - 6]).fails(1, &["truncated"]);
+    let flags = "<r><v><n>1</n><Somatic/></v><v><n/></v></r>";
+    assert_eq!(gaul(&["", "--from", "xml", "--to", "jsonl"], flags).text(), "{\"n\":1,\"Somatic\":\"\"}\n{}\n");
+    let remark = format!("<r><!--{}--></r>", "x".repeat(20 << 20));
+    gaul(&["", "--from", "xml", "--memory", "64M"], remark).fails(1, &["larger than"]);
     let outside = "<!DOCTYPE a [<!ENTITY e SYSTEM 'secret.txt'>]><a><b>&e;</b></a>";
     gaul(&["", "--from", "xml"], outside).fails(1, &["&e;"]);
 }
@@ -137,8 +159,53 @@ fn sqlite_keeps_nested_rows_and_its_tables() {
 }
 
 #[test]
+fn an_append_to_sqlite_changes_no_value() {
+    let scratch = Scratch::new();
+    let write = |rows: &str, mode| scratch.gaul(&["", "-o", "sqlite:a.db", "--out-table", "t", "--mode", mode], rows);
+    write("code,name,p\n5,x,0.5\n", "create").text();
+    for code in ["007", "12345678901234567890123", " 7"] {
+        write(&format!("code\tname\n{code}\ta\nX\tb\n"), "append").fails(1, &[code, "INTEGER"]);
+    }
+    write("p\n9007199254740993\n", "append").fails(1, &["9007199254740993", "REAL"]);
+    write("CODE,name\n6,1.10\nX,2\n", "append").text();
+    let read = scratch.gaul(&["", "sqlite:a.db", "--query", "select code, name from t", "--to", "csv"], "");
+    assert_eq!(read.text(), "code,name\n5,x\n6,1.10\nX,2\n");
+}
+
+#[test]
+fn no_write_to_sqlite_is_lost_or_half_done() {
+    let scratch = Scratch::new();
+    scratch.gaul(&[r#"tee "sqlite:a.db" table=t | write "sqlite:a.db" table=u"#], "a\n1\n").text();
+    let twice =
+        [r#"tee "sqlite:./a.db" table=T mode=replace"#, "-o", "sqlite:a.db", "--out-table", "t", "--mode", "replace"];
+    scratch.gaul(&twice, "a\n2\n").fails(2, &["twice"]);
+    let unfit = r#"tee "sqlite:a.db" table=t mode=replace | write "sqlite:a.db" table=u mode=append"#;
+    scratch.gaul(&[unfit], "b\n2\n").fails(1, &["no column named b"]);
+    assert_eq!(scratch.gaul(&[r#"read "sqlite:a.db" table=t"#], "").text(), "a\n1\n");
+}
+
+#[test]
+fn a_query_of_sqlite_means_one_thing() {
+    let scratch = Scratch::new();
+    scratch.gaul(&[r#"write "sqlite:a.db" table=t"#], "a\n1\n").text();
+    let query = |steps, sql| scratch.gaul(&[steps, "sqlite:a.db", "--query", sql], "");
+    query("", r#"select * from t where "b" != 1"#).fails(1, &["no such column"]);
+    query("distinct", "select x'414243' as v union all select 'QUJD'").fails(1, &["blobs", "CAST"]);
+    assert_eq!(query("filter a > 1 | set b = a + 1", "select * from t where a = 2").text(), "a\tb\n");
+}
+
+#[test]
 fn a_password_is_not_shown_with_the_script() {
     let outcome = gaul(&[r#"read "postgres://ann:s3cret@127.0.0.1:1/db" tabel=t"#], "");
     outcome.fails(2, &["ann:******@"]);
     assert!(!outcome.stderr.contains("s3cret"));
+    for url in [
+        "postgres://ann:s3 cret@127.0.0.1:1/db",
+        "postgres://ann:313#s3@127.0.0.1:1/db",
+        "mongodb://ann:s3/a?b@127.0.0.1:1/a.b",
+    ] {
+        let outcome = gaul(&[&format!("write {url:?} table=t"), "--explain"], "a\n1\n");
+        let shown = format!("{}{}", String::from_utf8_lossy(&outcome.stdout), outcome.stderr);
+        assert!(shown.contains("write") && !shown.contains(":s3") && !shown.contains(":313"), "{shown}");
+    }
 }

@@ -138,7 +138,7 @@ pub struct Flags {
     /// The output file, whose extension gives the format and the compression [default: standard output]
     #[arg(short, long, value_name = "PATH", help_heading = WRITING)]
     output: Option<PathBuf>,
-    /// As --from, or table; add .gz, .bz2, .zst or .xz to compress [default: the input's]
+    /// As --from, less xlsx and xml, or table; add .gz, .bz2, .zst or .xz to compress [default: the input's]
     #[arg(long, value_name = "FORMAT", help_heading = WRITING)]
     to: Option<String>,
     /// Write no header

@@ -7,6 +7,13 @@ use super::simd::widest;
 use super::table::Cells;
 use super::texts::{Range, Texts, TextsBuilder};
 
+/// A NaN that a typed file held as a value. It is missing as any other is, but a typed file gets it back.
+pub(crate) const STORED_NAN: f64 = f64::from_bits(0x7ff8_0000_0000_0001);
+
+pub(crate) fn is_stored_nan(value: f64) -> bool {
+    value.to_bits() == STORED_NAN.to_bits()
+}
+
 /// A missing int. Reading this one value as an int is an overflow. A missing float is NaN.
 pub(crate) const MISSING_INT: i64 = i64::MIN;
 /// A missing bool; false is 0 and true is 1.

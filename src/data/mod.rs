@@ -21,7 +21,7 @@ mod texts;
 pub(crate) mod time;
 mod types;
 
-pub(crate) use column::{Column, List, MISSING_BOOL, MISSING_INT, NO_ROW, owners};
+pub(crate) use column::{Column, List, MISSING_BOOL, MISSING_INT, NO_ROW, STORED_NAN, is_stored_nan, owners};
 pub(crate) use frame::Frame;
 pub(crate) use key_table::KeyTable;
 pub(crate) use packing::Layout;

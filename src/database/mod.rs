@@ -3,6 +3,7 @@
 //! A source's rows become JSONL with the columns' types declared, so JSON in a column is inferred as any other is. A
 //! destination's rows go into a transaction or a table beside the real one, which changes only once the run has succeeded.
 
+mod capacity;
 #[cfg(feature = "databases")]
 mod mongodb;
 #[cfg(feature = "databases")]
@@ -15,14 +16,14 @@ mod server;
 mod sqlite;
 mod writing;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::reading::Selection;
 use self::writing::{Mode, Table, Writing};
 use crate::data::{Shape, Slots};
 use crate::error::{Error, Result};
-use crate::format::{Loading, ReadOptions, RowSource, WriteOptions};
+use crate::format::{Loading, ReadOptions, RowSource, WriteOptions, Zones};
 use crate::io::scheme;
 
 /// One kind of database.
@@ -35,10 +36,15 @@ trait Driver: Send + Sync {
         None
     }
 
+    /// The database and a table of it, such that two names of one table give the same.
+    fn identity(&self, table: &str) -> (PathBuf, String) {
+        (self.name().into(), table.to_owned())
+    }
+
     fn read(&self, selection: Selection) -> Result<RowSource>;
 
     /// Fails now if the table is not as its mode needs it.
-    fn write(&self, table: &Table, tmp: &Path) -> Result<Box<dyn Writing>>;
+    fn write(&self, table: &Table, tmp: &Path, zones: Zones) -> Result<Box<dyn Writing>>;
 }
 
 pub(crate) struct Database(Arc<dyn Driver>);
@@ -120,6 +126,5 @@ fn failure(action: &str, name: &str, error: &dyn std::error::Error) -> Error {
             text = if text.is_empty() { cause } else { format!("{text}: {cause}") };
         }
     }
-    let text: String = text.chars().take(600).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
     Error::remote(format_args!("cannot {action} {name}"), text)
 }

@@ -10,16 +10,13 @@ use mongodb::options::ClientOptions;
 use mongodb::sync::{Client, Collection, Database};
 
 use super::reading::{Selection, Value};
-use super::server::staging_name;
-use super::writing::{Mode, Table, Writing};
+use super::writing::{Mode, Table, Writing, staging_name};
 use super::{Driver, failure};
 use crate::data::Frame;
-use crate::error::{Error, Result, shown};
-use crate::format::{RowSource, exact, write_json_values};
-use crate::io::{Location, decoded};
+use crate::error::{Error, Fault, Result, shown};
+use crate::format::{RowSource, Zones, exact, write_json_values};
+use crate::io::{Location, check_password, decoded};
 use crate::resources::MIB;
-
-type Fault = Box<dyn std::error::Error>;
 
 pub(super) struct Mongo {
     name: String,
@@ -32,6 +29,7 @@ pub(super) struct Mongo {
 impl Mongo {
     /// It may list several hosts, which a general parser of URLs refuses.
     pub fn at(url: &str) -> Result<Mongo> {
+        check_password(url)?;
         let (address, query) = url.split_once('?').unwrap_or((url, ""));
         let (scheme, rest) = address.split_once("://").unwrap_or_default();
         let (user, rest) =
@@ -176,7 +174,7 @@ impl Driver for Mongo {
         Ok(RowSource { location, columns: Vec::new() })
     }
 
-    fn write(&self, table: &Table, _: &Path) -> Result<Box<dyn Writing>> {
+    fn write(&self, table: &Table, _: &Path, _: Zones) -> Result<Box<dyn Writing>> {
         let (client, database) = self.connect()?;
         let load = Load { name: self.name.clone(), client, staging: database.collection(&staging_name()), database };
         load.is_appended(table)?;

@@ -7,14 +7,15 @@ use mysql::consts::{ColumnFlags, ColumnType};
 use mysql::prelude::Queryable;
 use mysql::{Conn, Opts, OptsBuilder, SslOpts};
 
+use super::capacity::{Capacities, Capacity};
 use super::reading::{Lines, Selection, Value};
-use super::server::{CONNECT_TIME, Server, Zones, staging_name};
-use super::writing::{Cells, Column, Mode, Table, Writing};
+use super::server::Server;
+use super::writing::{Cells, Column, Mode, Table, Writing, staging_name};
 use super::{Driver, failure, quoted};
 use crate::data::{Frame, Kind};
 use crate::error::{Error, Result};
-use crate::format::{RowSource, SourceColumn};
-use crate::io::Location;
+use crate::format::{RowSource, SourceColumn, Zones};
+use crate::io::{CONNECT_TIME, Location};
 use crate::resources::MIB;
 
 const BINARY_CHARSET: u16 = 63;
@@ -171,16 +172,24 @@ impl Driver for Mysql {
         Ok(RowSource { location, columns })
     }
 
-    fn write(&self, table: &Table, _: &Path) -> Result<Box<dyn Writing>> {
+    fn write(&self, table: &Table, _: &Path, zones: Zones) -> Result<Box<dyn Writing>> {
         let mut load = Load {
             name: self.0.name.clone(),
             connection: self.connect()?,
             staging: None,
             is_ready: false,
-            zones: Zones::default(),
+            zones,
+            capacities: Capacities::default(),
         };
         let exists = load.exists(table)?;
         load.staging = (!table.is_appended(exists, self.name())?).then(staging_name);
+        if load.staging.is_none() {
+            let described = |mut row: mysql::Row| row.take_opt(0)?.ok().zip(row.take_opt(1)?.ok());
+            let columns =
+                load.connection.query_map(format!("SHOW COLUMNS FROM {}", quoted(&table.name, '`')), described);
+            let declared = columns.map_err(|cause| load.unwritable(&cause))?.into_iter().flatten().collect();
+            load.capacities = Capacities::new(declared, |of| Capacity::on_server(of, 0));
+        }
         load.run("SET autocommit = 0")?;
         Ok(Box::new(load))
     }
@@ -193,6 +202,7 @@ struct Load {
     staging: Option<String>,
     is_ready: bool,
     zones: Zones,
+    capacities: Capacities,
 }
 
 impl Load {
@@ -216,10 +226,10 @@ impl Load {
         let Some(staging) = self.staging.clone().filter(|_| !std::mem::replace(&mut self.is_ready, true)) else {
             return Ok(());
         };
-        let definition = |index, column: &Column| match (&column.kind, column.decimal) {
+        let definition = |column: &Column| match (&column.kind, column.decimal) {
             (_, Some((digits, scale))) => format!("DECIMAL({digits}, {scale})"),
             // No type has both a zone and all years.
-            (Kind::Datetime, _) if self.zones.has_zone(index) => "VARCHAR(64)".to_owned(),
+            (Kind::Datetime, _) if self.zones.has_zone(&column.name) => "VARCHAR(64)".to_owned(),
             (kind @ (Kind::Datetime | Kind::Time), _) => format!("{kind}(6)"),
             (Kind::Int, _) => "BIGINT".to_owned(),
             (Kind::Float, _) => "DOUBLE".to_owned(),
@@ -237,10 +247,11 @@ impl Load {
 impl Writing for Load {
     fn insert(&mut self, table: &Table, frame: &Frame) -> Result<()> {
         let cells = table.cells(frame, |column| column.decimal.is_some() || self.staging.is_none())?;
-        self.zones.check(table, &cells)?;
+        table.check_times(&cells, &mut self.zones)?;
+        self.capacities.check(table, &cells)?;
         self.prepare(table)?;
         let (into, names) =
-            (self.staging.clone().unwrap_or_else(|| quoted(&table.name, '`')), table.listed('`', |_, _| String::new()));
+            (self.staging.clone().unwrap_or_else(|| quoted(&table.name, '`')), table.listed('`', |_| String::new()));
         let (marks, mut start) = (format!("({})", vec!["?"; cells.len()].join(",")), 0);
         while start < frame.len() {
             // Powers of two make few different statements, which stay prepared.

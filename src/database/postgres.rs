@@ -12,14 +12,15 @@ use postgres::{Client, Config};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
+use super::capacity::{Capacities, Capacity};
 use super::reading::{Lines, Selection, Value};
-use super::server::{CONNECT_TIME, Server, Zones, staging_name};
-use super::writing::{Cells, Column, Mode, Table, Writing};
+use super::server::Server;
+use super::writing::{Cells, Column, Mode, Table, Writing, staging_name};
 use super::{Driver, failure, quoted};
 use crate::data::{Frame, Kind, number};
 use crate::error::{Error, Result};
-use crate::format::{RowSource, SourceColumn};
-use crate::io::Location;
+use crate::format::{RowSource, SourceColumn, Zones};
+use crate::io::{CONNECT_TIME, Location};
 use crate::resources::MIB;
 
 /// The server cuts longer names, and says so only in a notice.
@@ -137,7 +138,7 @@ impl Driver for Postgres {
         Ok(RowSource { location, columns })
     }
 
-    fn write(&self, table: &Table, _: &Path) -> Result<Box<dyn Writing>> {
+    fn write(&self, table: &Table, _: &Path, zones: Zones) -> Result<Box<dyn Writing>> {
         let names = table.name.splitn(2, '.').chain(table.columns.iter().map(|column| column.name.as_str()));
         if let Some(name) = names.into_iter().find(|name| name.len() > LONGEST_NAME) {
             return Err(Error::meta(format!(
@@ -150,13 +151,22 @@ impl Driver for Postgres {
             into: table_name(&table.name),
             is_appended: false,
             is_ready: false,
-            zones: Zones::default(),
+            zones,
+            capacities: Capacities::default(),
         };
         load.run("BEGIN")?;
         let exists =
             load.client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&load.into]).and_then(|row| row.try_get(0));
         load.is_appended = table.is_appended(exists.map_err(|cause| load.unwritable(&cause))?, self.name())?;
-        if !load.is_appended {
+        if load.is_appended {
+            const TYPES: &str = "SELECT attname::text, format_type(coalesce(nullif(typbasetype, 0), atttypid), \
+                                 greatest(atttypmod, typtypmod)) FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid \
+                                 WHERE attrelid = to_regclass($1) AND attnum > 0";
+            let declared = (load.client.query(TYPES, &[&load.into]))
+                .and_then(|rows| rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?))).collect())
+                .map_err(|cause| load.unwritable(&cause))?;
+            load.capacities = Capacities::new(declared, |of| Capacity::on_server(of, 6));
+        } else {
             // The real table stays free to be read, by this run too.
             let schema =
                 table.name.split_once('.').map_or(String::new(), |(schema, _)| format!("{}.", quoted(schema, '"')));
@@ -173,6 +183,7 @@ struct Load {
     is_appended: bool,
     is_ready: bool,
     zones: Zones,
+    capacities: Capacities,
 }
 
 impl Load {
@@ -189,9 +200,11 @@ impl Load {
             return Ok(());
         }
         // `json`, unlike `jsonb`, keeps the order of keys and the spelling of numbers.
-        let definition = |index, column: &Column| match (&column.kind, column.decimal) {
+        let definition = |column: &Column| match (&column.kind, column.decimal) {
             (_, Some((digits, scale))) => format!("numeric({digits}, {scale})"),
-            (Kind::Datetime, _) => if self.zones.has_zone(index) { "timestamptz" } else { "timestamp" }.to_owned(),
+            (Kind::Datetime, _) => {
+                if self.zones.has_zone(&column.name) { "timestamptz" } else { "timestamp" }.to_owned()
+            }
             (Kind::Int, _) => "bigint".to_owned(),
             (Kind::Float, _) => "double precision".to_owned(),
             (Kind::Bytes, _) => "bytea".to_owned(),
@@ -226,7 +239,8 @@ fn write_cell(cells: &Cells, row: usize, out: &mut Vec<u8>) -> Option<()> {
 impl Writing for Load {
     fn insert(&mut self, table: &Table, frame: &Frame) -> Result<()> {
         let cells = table.cells(frame, |column| column.decimal.is_some() || self.is_appended)?;
-        self.zones.check(table, &cells)?;
+        table.check_times(&cells, &mut self.zones)?;
+        self.capacities.check(table, &cells)?;
         self.prepare(table)?;
         let mut lines = Vec::new();
         for row in 0..frame.len() {
@@ -242,7 +256,7 @@ impl Writing for Load {
             }
             lines.push(b'\n');
         }
-        let sql = format!("COPY {} ({}) FROM STDIN", self.into, table.listed('"', |_, _| String::new()));
+        let sql = format!("COPY {} ({}) FROM STDIN", self.into, table.listed('"', |_| String::new()));
         let mut copy = || -> Result<u64, Box<dyn std::error::Error>> {
             let mut writer = self.client.copy_in(&sql)?;
             writer.write_all(&lines)?;

@@ -1,16 +1,11 @@
-//! What PostgreSQL and MySQL share: how a URL asks for TLS, and the checks of times.
+//! The URL of a PostgreSQL or MySQL server, and how it asks for TLS.
 
 use std::path::PathBuf;
 
 use url::{Host, Url};
 
-use super::writing::{Cells, Table};
-use crate::data::Kind;
 use crate::error::{Error, Result};
-use crate::format::exact;
 use crate::io::{parse_url, url_name};
-
-pub(super) const CONNECT_TIME: std::time::Duration = std::time::Duration::from_secs(30);
 
 #[derive(Clone)]
 pub(super) struct Server {
@@ -69,39 +64,6 @@ impl Server {
         }
         error.hint("?sslrootcert=FILE names the authority to trust, and ?sslmode=disable goes without TLS")
     }
-}
-
-/// For each column, whether its datetimes have zones. The first batch decides, since the table is made for it.
-#[derive(Default)]
-pub(super) struct Zones(Vec<bool>);
-
-impl Zones {
-    /// Also refuses times that a server would round.
-    pub fn check(&mut self, table: &Table, cells: &[Cells]) -> Result<()> {
-        for (index, (column, cells)) in table.columns.iter().zip(cells).enumerate() {
-            let has_zone = match (&column.kind, cells) {
-                (Kind::Datetime, Cells::Texts(texts)) => exact::moments(&column.name, texts)?.1,
-                (Kind::Time, Cells::Texts(texts)) => exact::times(&column.name, texts).map(|_| None)?,
-                _ => None,
-            };
-            match self.0.get(index) {
-                None => self.0.push(has_zone == Some(true)),
-                Some(&known) if has_zone == Some(!known) => return Err(exact::mixed_zones(&column.name)),
-                Some(_) => {}
-            }
-        }
-        Ok(())
-    }
-
-    pub fn has_zone(&self, column: usize) -> bool {
-        self.0.get(column) == Some(&true)
-    }
-}
-
-/// For the table that takes the rows until the run has succeeded.
-pub(super) fn staging_name() -> String {
-    let time = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-    format!("gaul_staging_{}_{:x}", std::process::id(), time.as_nanos())
 }
 
 #[cfg(test)]

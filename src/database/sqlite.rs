@@ -3,15 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
+use super::capacity::{Capacities, Capacity};
 use super::reading::{Lines, Selection, Value};
 use super::writing::{Cells, Column, Mode, Table, Writing};
 use super::{Driver, failure, quoted};
 use crate::data::{Frame, Kind};
 use crate::error::{Error, Result};
-use crate::format::{RowSource, SourceColumn};
+use crate::format::{RowSource, SourceColumn, Zones};
 use crate::io::Location;
 use crate::resources::MIB;
 
@@ -41,6 +43,14 @@ impl Sqlite {
         connection.busy_timeout(PATIENCE).map(|()| connection)
     }
 
+    /// Fails if the rows have a column that the table lacks.
+    fn capacities(&self, connection: &Connection, table: &Table) -> rusqlite::Result<Capacities> {
+        connection.prepare(&insertion(table))?;
+        let mut columns = connection.prepare("SELECT name, type FROM pragma_table_info(?1)")?;
+        let declared = columns.query_map([&table.name], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(Capacities::new(declared.collect::<Result<_, _>>()?, Capacity::in_sqlite))
+    }
+
     fn is_appended(&self, connection: &Connection, table: &Table) -> Result<bool> {
         let query =
             "SELECT count(*) FROM main.sqlite_schema WHERE name = ?1 COLLATE NOCASE AND type IN ('table', 'view')";
@@ -59,6 +69,10 @@ impl Driver for Sqlite {
         &self.name
     }
 
+    fn identity(&self, table: &str) -> (PathBuf, String) {
+        (self.path.clone(), table.to_ascii_lowercase())
+    }
+
     fn read(&self, selection: Selection) -> Result<RowSource> {
         let (sql, name) = (selection.sql(|table| quoted(table, '"'))?, selection.name(&self.name));
         let unreadable = {
@@ -66,6 +80,8 @@ impl Driver for Sqlite {
             move |cause: rusqlite::Error| failure("read", &name, &cause)
         };
         let connection = self.open(OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(&unreadable)?;
+        // Otherwise a misspelt name in double quotes is taken for a text.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(&unreadable)?;
         let declared: Vec<(String, String)> = (connection.prepare(&sql).map_err(&unreadable)?.columns())
             .map(|column| (column.name().to_owned(), column.decl_type().unwrap_or_default().to_ascii_uppercase()))
             .collect();
@@ -80,9 +96,22 @@ impl Driver for Sqlite {
         let location = Location::produced(name, 4 * MIB, move |supply| {
             let mut statement = connection.prepare(&sql).map_err(&unreadable)?;
             let mut rows = statement.query([]).map_err(&unreadable)?;
+            // For each column, whether its strings have been blobs.
+            let mut are_blobs = vec![None; declared.len()];
             while let Some(row) = rows.next().map_err(&unreadable)? {
                 lines.add(supply, |index, out| {
-                    match (row.get_ref(index).map_err(|cause| cause.to_string())?, declared[index].1.as_str()) {
+                    let (value, of) =
+                        (row.get_ref(index).map_err(|cause| cause.to_string())?, declared[index].1.as_str());
+                    let is_blob = matches!(value, ValueRef::Blob(_));
+                    let is_mixed = match value {
+                        ValueRef::Integer(_) | ValueRef::Real(_) => of == "BLOB",
+                        ValueRef::Null => false,
+                        _ => of != "BLOB" && *are_blobs[index].get_or_insert(is_blob) != is_blob,
+                    };
+                    match (value, of) {
+                        _ if is_mixed => {
+                            return Err("both blobs and other values; CAST it to one type in query=".to_owned());
+                        }
                         (ValueRef::Null, _) => Value::Null,
                         (ValueRef::Blob(bytes), _) | (ValueRef::Text(bytes), "BLOB") => Value::Bytes(bytes),
                         (ValueRef::Integer(flag @ (0 | 1)), "BOOLEAN" | "BOOL") => Value::Bool(flag == 1),
@@ -101,29 +130,34 @@ impl Driver for Sqlite {
         Ok(RowSource { location, columns })
     }
 
-    fn write(&self, table: &Table, tmp: &Path) -> Result<Box<dyn Writing>> {
+    fn write(&self, table: &Table, tmp: &Path, _: Zones) -> Result<Box<dyn Writing>> {
         let unwritable = |cause| self.unwritable(cause);
+        let mut capacities = Capacities::default();
         if self.path.exists() {
-            self.is_appended(&self.open(OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(unwritable)?, table)?;
+            let connection = self.open(OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(unwritable)?;
+            if self.is_appended(&connection, table)? {
+                capacities = self.capacities(&connection, table).map_err(unwritable)?;
+            }
         } else if let Some(Err(cause)) = self.path.parent().map(tempfile::tempfile_in) {
             return Err(Error::io(format_args!("cannot write {}", self.name), &cause));
         }
         let file = tempfile::NamedTempFile::new_in(tmp)
             .map_err(|cause| Error::io(format_args!("cannot write in {}", tmp.display()), &cause))?;
         let connection = Connection::open(file.path()).map_err(unwritable)?;
+        // Columns without types keep each value as it is given.
         let setup = format!(
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; CREATE TABLE staged ({}); BEGIN",
-            table.listed('"', definition)
+            table.listed('"', |_| String::new())
         );
         connection.execute_batch(&setup).map_err(unwritable)?;
         // The connection keeps it open, and no way of ending the process leaves it behind.
         drop(file);
-        Ok(Box::new(Load { target: self.clone(), connection }))
+        Ok(Box::new(Load { target: self.clone(), connection, capacities }))
     }
 }
 
 /// Any type with TEXT in its name keeps text as it is. In others, `1.50` would become a float.
-fn definition(_: usize, column: &Column) -> String {
+fn definition(column: &Column) -> String {
     match column.kind {
         Kind::Float if column.decimal.is_some() => "DECIMAL TEXT",
         Kind::Int => "INTEGER",
@@ -136,14 +170,22 @@ fn definition(_: usize, column: &Column) -> String {
     .to_owned()
 }
 
+/// A table's own rule for conflicts could drop rows in silence.
+fn insertion(table: &Table) -> String {
+    let (names, marks) = (table.listed('"', |_| String::new()), vec!["?"; table.columns.len()].join(","));
+    format!("INSERT OR ABORT INTO {} ({names}) VALUES ({marks})", quoted(&table.name, '"'))
+}
+
 struct Load {
     target: Sqlite,
     connection: Connection,
+    capacities: Capacities,
 }
 
 impl Writing for Load {
     fn insert(&mut self, table: &Table, frame: &Frame) -> Result<()> {
-        let cells = table.cells(frame, |column| column.decimal.is_some())?;
+        let cells = table.cells(frame, |column| column.decimal.is_some() || self.capacities.is_text(column))?;
+        self.capacities.check(table, &cells)?;
         let insert = || {
             let mut statement = self
                 .connection
@@ -175,9 +217,7 @@ impl Writing for Load {
             if !is_appended {
                 transaction.execute(&format!("CREATE TABLE {name} ({})", table.listed('"', definition)), [])?;
             }
-            let (names, marks) = (table.listed('"', |_, _| String::new()), vec!["?"; table.columns.len()].join(","));
-            // A table's own rule for conflicts could drop rows in silence.
-            let mut insert = transaction.prepare(&format!("INSERT OR ABORT INTO {name} ({names}) VALUES ({marks})"))?;
+            let mut insert = transaction.prepare(&insertion(table))?;
             let mut staged = self.connection.prepare("SELECT * FROM staged")?;
             let mut rows = staged.query([])?;
             while let Some(row) = rows.next()? {

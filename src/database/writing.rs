@@ -1,6 +1,6 @@
 //! What the drivers share to load rows into a table.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::Driver;
 use crate::data::{Frame, Kind, Shape, Slot, Slots, Texts, native, number};
 use crate::error::{Error, Result};
-use crate::format::{InTurn, Loader, Loading, exact, write_json_values};
+use crate::format::{InTurn, Loader, Loading, Zones, exact, write_json_values};
 use crate::io::{CodecMemory, Compression, Destination, Finished};
 use crate::resources::MIB;
 
@@ -84,11 +84,9 @@ impl Table {
     }
 
     /// The columns' names and, from `describe`, whatever follows each.
-    pub fn listed(&self, quote: char, describe: impl Fn(usize, &Column) -> String) -> String {
-        let column = |(index, column): (usize, &Column)| {
-            format!("{} {}", super::quoted(&column.name, quote), describe(index, column))
-        };
-        self.columns.iter().enumerate().map(column).collect::<Vec<_>>().join(", ")
+    pub fn listed(&self, quote: char, describe: impl Fn(&Column) -> String) -> String {
+        let column = |column: &Column| format!("{} {}", super::quoted(&column.name, quote), describe(column));
+        self.columns.iter().map(column).collect::<Vec<_>>().join(", ")
     }
 
     /// `is_exact` says of a column whether its floats go as their digits, and so need not fit in 64 bits.
@@ -124,6 +122,28 @@ impl Table {
         };
         self.columns.iter().zip(self.shape.fields()).map(cells).collect()
     }
+
+    /// Refuses times that a server would round. The first batch settles the zones, since the table is made for it.
+    #[cfg(feature = "databases")]
+    pub fn check_times(&self, cells: &[Cells], zones: &mut Zones) -> Result<()> {
+        for (Column { name, kind, .. }, cells) in self.columns.iter().zip(cells) {
+            let has_zone = match (kind, cells) {
+                (Kind::Datetime, Cells::Texts(texts)) => exact::moments(name, texts)?.1,
+                (Kind::Time, Cells::Texts(texts)) => exact::times(name, texts).map(|_| None)?,
+                _ => None,
+            };
+            has_zone.map_or(Ok(()), |has_zone| zones.see(name, has_zone))?;
+        }
+        zones.settle();
+        Ok(())
+    }
+}
+
+/// For the table that takes the rows until the run has succeeded.
+#[cfg(feature = "databases")]
+pub(super) fn staging_name() -> String {
+    let time = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    format!("gaul_staging_{}_{:x}", std::process::id(), time.as_nanos())
 }
 
 /// One column of a batch. Bools are 0 and 1, and a missing float is NaN.
@@ -147,8 +167,15 @@ pub(super) struct Plan {
 }
 
 impl Loading for Plan {
-    fn open(&self, _: Destination, _: Compression, tmp: &Path) -> Result<Box<dyn Loader>> {
-        Ok(Box::new(Load { table: self.table.clone(), writing: Mutex::new(self.driver.write(&self.table, tmp)?) }))
+    fn open(&self, _: Destination, _: Compression, tmp: &Path, zones: Zones) -> Result<Box<dyn Loader>> {
+        Ok(Box::new(Load {
+            table: self.table.clone(),
+            writing: Mutex::new(self.driver.write(&self.table, tmp, zones)?),
+        }))
+    }
+
+    fn table(&self) -> Option<(PathBuf, String)> {
+        Some(self.driver.identity(&self.table.name))
     }
 
     fn slots(&self) -> Vec<Slot> {

@@ -58,8 +58,7 @@ impl LoadSink<'_> {
             if open.as_ref().is_none_or(|(known, _)| known != path) {
                 self.close(open)?;
                 let destination = self.outputs.in_new_folders(Path::new(OsStr::from_bytes(path)))?;
-                *open =
-                    Some((path.to_vec(), self.loading.open(destination, self.write.compression, &self.outputs.tmp)?));
+                *open = Some((path.to_vec(), self.outputs.loader(self.loading, destination, self.write.compression)?));
             }
             open.iter().try_for_each(|(_, loader)| at_origin(&rows, loader.load(&rows, &mut |work| work())))?;
             start += run.len();

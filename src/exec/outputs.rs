@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::loading::Loaded;
 use crate::error::{Error, Result, Signal};
-use crate::format::{Encoder, Format};
+use crate::format::{Encoder, Format, LateZones, Loader, Loading};
 use crate::io::{Compression, Destination, Finished, Folders, Job, Output, local_path, scheme, uninterrupted};
 use crate::plan::Plan;
 use crate::plan::op::{Op, Target, Writer};
@@ -59,13 +59,24 @@ pub(super) struct Outputs {
     /// The files that are written one for each value. They are dropped before the folders that were made for them.
     finished: Mutex<Vec<Finished>>,
     folders: Mutex<Folders>,
-    pub tmp: PathBuf,
+    tmp: PathBuf,
+    late_zones: LateZones,
 }
 
 impl Outputs {
     pub fn new(tmp: &Path) -> Outputs {
-        let (finished, folders) = Default::default();
-        Outputs { files: Vec::new(), loaded: Vec::new(), finished, folders, tmp: tmp.to_owned() }
+        let (finished, folders, late_zones) = Default::default();
+        Outputs { files: Vec::new(), loaded: Vec::new(), finished, folders, tmp: tmp.to_owned(), late_zones }
+    }
+
+    pub fn loader(
+        &self,
+        loading: &dyn Loading,
+        destination: Destination,
+        compression: Compression,
+    ) -> Result<Box<dyn Loader>> {
+        let zones = self.late_zones.zones_of(destination.name());
+        loading.open(destination, compression, &self.tmp, zones)
     }
 
     fn destination(&self, path: &Path) -> Result<Destination> {
@@ -120,7 +131,7 @@ impl Outputs {
                 (Writer::Rows(loading), _) => {
                     // The new one comes first, or a FIFO's reader would see its end.
                     let loaded = Loaded {
-                        loader: loading.open(destination, write.compression, &self.tmp)?,
+                        loader: self.loader(&**loading, destination, write.compression)?,
                         has_rows: false.into(),
                     };
                     self.loaded.retain(|(known, _)| *known != target);

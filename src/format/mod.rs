@@ -13,6 +13,6 @@ pub(crate) use read::{
     SourceColumn, locations, resolve_type, schema_json,
 };
 pub(crate) use write::{
-    Encoder, Encoding, InTurn, ListPiece, Loader, Loading, changed_samples, encoder, exact, genomic_encoder,
-    indented_json, profiler, still_fits, typed_loading, write_json_values,
+    Encoder, Encoding, InTurn, LateZones, ListPiece, Loader, Loading, Zones, changed_samples, encoder, exact,
+    genomic_encoder, indented_json, profiler, still_fits, typed_loading, write_json_values,
 };

@@ -70,13 +70,12 @@ impl Format {
 
     /// Refuses a file name that promises a format which gaul does not write, so that none holds another than it says.
     pub(crate) fn refuse_unsupported(extension: &str) -> Result<()> {
-        const OTHERS: [&str; 7] = ["xls", "bam", "bcf", "zip", "arrows", "db", "sqlite"];
-        if OTHERS.iter().any(|other| other.eq_ignore_ascii_case(extension)) {
-            return Err(
-                Error::meta(format!("gaul does not write .{extension} files")).hint("name another format with --to")
-            );
-        }
-        Ok(())
+        let hint = match extension.to_ascii_lowercase().as_str() {
+            "xls" | "bam" | "bcf" | "zip" | "arrows" => "name another format with --to",
+            "db" | "sqlite" | "sqlite3" => "a table of SQLite is written with -o sqlite:FILE --out-table NAME",
+            _ => return Ok(()),
+        };
+        Err(Error::meta(format!("gaul does not write .{extension} files")).hint(hint))
     }
 
     pub(crate) fn is_genomic(self) -> bool {

@@ -162,9 +162,16 @@ fn assert_condition(parser: &mut Parser) -> Result<StepKind> {
 }
 
 fn assert_keys(parser: &mut Parser) -> Result<StepKind> {
-    if parser.advance().text == "unique" {
-        return parser.keys().map(StepKind::AssertUnique);
+    let step =
+        if parser.advance().text == "unique" { StepKind::AssertUnique(parser.keys()?) } else { assert_sorted(parser)? };
+    if parser.at("else") {
+        let error = Error::meta("`else write` goes only with a condition").at(parser.advance().span);
+        return Err(error.hint("`count by KEY | filter _count > 1` lists the keys that repeat"));
     }
+    Ok(step)
+}
+
+fn assert_sorted(parser: &mut Parser) -> Result<StepKind> {
     let keys = parser.commas(|parser| {
         // KEYS may be named, though nothing here uses the name.
         if parser.at_binding() {

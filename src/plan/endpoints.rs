@@ -317,7 +317,7 @@ impl Builder<'_> {
     }
 }
 
-/// Refuses two writes to one file, of which one would be lost.
+/// Refuses two writes to one file or table, of which one would be lost.
 pub(super) fn check_targets(outputs: &[Stream], stores: &[Store], settings: &Settings) -> Result<()> {
     let identity = |path: &Path| {
         let path = &local_path(path).ok()?;
@@ -331,15 +331,18 @@ pub(super) fn check_targets(outputs: &[Stream], stores: &[Store], settings: &Set
     for stream in stores.iter().map(|store| &store.stream).chain(outputs) {
         stream.visit(&mut |_| {}, &mut |op| {
             let Op::Write(write) = op else { return };
-            let path = match &write.target {
-                Target::File(path) => Some(path),
-                Target::Result => settings.output.as_ref(),
-                Target::Files(_) => None,
+            let table = if let Writer::Rows(loading) = &write.writer { loading.table() } else { None };
+            let (path, table) = match (table, &write.target) {
+                (Some((database, table)), _) => (Some(database), Some(table)),
+                (None, Target::File(path)) => (Some(path.clone()), None),
+                (None, Target::Result) => (settings.output.clone(), None),
+                (None, Target::Files(_)) => (None, None),
             };
             if let Some(path) = path.filter(|path| path.is_file() || !path.exists())
-                && identity(path).is_some_and(|identity| !seen.insert(identity))
+                && identity(&path).is_some_and(|identity| !seen.insert((identity, table.clone())))
             {
-                twice = Some(Error::meta(format!("{} would be written twice", path.display())).at(write.span));
+                let table = table.map_or(String::new(), |table| format!(" table {table:?}"));
+                twice = Some(Error::meta(format!("{}{table} would be written twice", path.display())).at(write.span));
             }
         });
     }

@@ -121,6 +121,22 @@ def test_every_type_comes_back(kind):
         assert gaul("", URLS[kind], "--table", "types") == "a\tb\n"
 
 
+@pytest.mark.parametrize("kind", ["postgres", "mariadb"])
+def test_an_append_is_not_rounded_to_fit(kind):
+    single, moment = ("real", "timestamp(0)") if kind == "postgres" else ("float", "datetime")
+    sql(kind, f"drop table if exists narrow; create table narrow (n int, d decimal(5, 2), f {single}, day date, at {moment})")
+    unfit = [("n", "007"), ("n", "1.5"), ("d", "1.239"), ("f", "0.123456789"), ("f", "16777217"), ("day", "2021-02-03T04:05:06")]
+    for name, value in [*unfit, ("at", "2021-02-03T04:05:06.5"), ("at", "2021-02-03T04:05:06+02:00")]:
+        assert "would change" in write(kind, "narrow", f"{name}\n{value}\n", "append", status=1)
+    write(kind, "narrow", "n,d,f,day,at\n7,1.230,0.1,2021-02-03,2021-02-03T04:05:06\n", "append")
+    assert json.loads(read(kind, "narrow")) == {"n": 7, "d": 1.23, "f": 0.1, "day": "2021-02-03", "at": "2021-02-03T04:05:06"}
+
+
+def test_a_zone_may_first_show_in_the_last_row():
+    write("postgres", "sparse", "n\tat\n" + "1\t\n" * 300_000 + "2\t2020-01-01T02:00:00+02:00\n")
+    assert sql("postgres", "select pg_typeof(at), extract(epoch from at)::int from sparse where n = 2") == "timestamp with time zone|1577836800\n"
+
+
 def test_types_of_postgres():
     query = """select 1.10::numeric(30, 20) as d, 'NaN'::float8 as nan, '-Infinity'::float4 as low, 1.1::float4 as f, array[[1, 2], [3, null]] as a,
         '2021-02-03 04:05:06+02'::timestamptz as z, '{"k": [1,\n2]}'::json as j, row(1, 'x') as r, interval '1 day' as i, ''::text as e -- last"""

@@ -114,6 +114,36 @@ def test_avro_from_fastavro(codec):
     assert rows("tail 2", "in.avro") == [{"n": 49_998, "m": [{"key": "k", "value": 49_998}]}, {"n": 49_999, "u": "a", "m": [{"key": "k", "value": 49_999}]}]
 
 
+@pytest.mark.parametrize("codec", ["deflate", "xz"])
+def test_an_avro_block_that_unpacks_past_the_budget_is_refused(codec):
+    schema = {"type": "record", "name": "r", "fields": [{"name": "t", "type": "string"}]}
+    with open("in.avro", "wb") as file:
+        fastavro.writer(file, schema, [{"t": "x" * 1000}] * 50_000, codec, sync_interval=2**30)
+    assert "raise --memory" in gaul("distinct", "in.avro", "--memory", "64M", status=1)
+
+
+@pytest.mark.parametrize("of", [pa.float32(), pa.float64()])
+def test_nan_is_missing_and_comes_back(of):
+    pq.write_table(pa.table({"n": [3, 2, 1], "v": pa.array([float("nan"), None, 1.1], of)}), "in.parquet")
+    assert rows("", "in.parquet") == [{"n": 3}, {"n": 2}, {"n": 1, "v": 1.1}]
+    assert rows("filter v <= 1.1", "in.parquet") == [{"n": 1, "v": 1.1}]
+    gaul("sort n", "in.parquet", "-o", "out.parquet")
+    assert str(pq.read_table("out.parquet")["v"].to_pylist()[1:]) == "[None, nan]"
+
+
+@pytest.mark.parametrize("cells, wanted", [
+    ([["sample"], ["S1", 1], ["S2", 3]], "sample,c2\nS1,1\nS2,3\n"),
+    ([["gene"], ["A"], ["B", "odd"], ["C"]], "gene,c2\nA,\nB,odd\nC,\n"),
+    ([["Title"], ["a", "b"], [2, "=A3*2"]], "a,b\n2,=A3*2\n"),
+])
+def test_a_workbook_loses_no_row_and_no_formula(cells, wanted):
+    book = openpyxl.Workbook()
+    for row in cells:
+        book.active.append(row)
+    book.save("in.xlsx")
+    assert gaul("", "in.xlsx", "--to", "csv") == wanted
+
+
 def test_a_workbook_reads_as_its_table_would():
     book = openpyxl.Workbook()
     book.active.append(["notes"])

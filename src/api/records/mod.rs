@@ -45,10 +45,6 @@ impl serde::ser::Error for Fault {
 
 impl Fault {
     fn into_error(self) -> Error {
-        // serde quotes a value whole, and an enum's variant without escapes.
-        const MOST_CHARACTERS: usize = 400;
-        let shown =
-            |letter: char| if letter.is_control() { letter.escape_debug().collect() } else { letter.to_string() };
-        Error::data(self.0.chars().take(MOST_CHARACTERS).map(shown).collect::<String>())
+        Error::data(crate::error::relayed(self.0))
     }
 }

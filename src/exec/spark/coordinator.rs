@@ -90,7 +90,8 @@ pub(crate) fn run_on_spark(
 
 /// Beside the result, where there is room for it, or else the working folder.
 fn home_of_parts(result: &Destination) -> &Path {
-    let is_file = |path: &Path| scheme(path).is_none() && !path.starts_with("/dev") && !path.starts_with("/proc");
+    let is_url = |path: &Path| scheme(path).is_some() || !matches!(crate::database::Database::at(path), Ok(None));
+    let is_file = |path: &Path| !is_url(path) && !path.starts_with("/dev") && !path.starts_with("/proc");
     match result {
         Destination::Path(path) if is_file(path) => path.parent().unwrap_or(Path::new("")),
         _ => Path::new(""),

@@ -128,7 +128,7 @@ impl Drop for Driver {
 }
 
 fn failure(cause: &str) -> Error {
-    Error::remote("the run on Spark failed", cause.chars().filter(|letter| !letter.is_control()).take(600).collect())
+    Error::remote("the run on Spark failed", cause)
 }
 
 /// The line of a stack trace that is worth showing.

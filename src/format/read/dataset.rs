@@ -142,7 +142,7 @@ impl Dataset {
         if !columns.is_empty() && settings.schema.is_none() {
             let is_empty = location.peek(1)?.is_empty();
             settings.declare(
-                columns.iter().map(|column| (&column.name, column.kind.clone().or(is_empty.then_some(Kind::Text)))),
+                columns.iter().map(|column| (&column.name, column.kind.clone().or(is_empty.then_some(Kind::Unknown)))),
             );
         }
         let body = Body::Converted(Inferred::open(vec![location.clone()], settings, resources)?, columns);

@@ -68,7 +68,10 @@ impl Settings {
         let given = [
             (options.sheet.is_some() && format != Some(Format::Xlsx), "sheet= is for workbooks"),
             (options.record.is_some() && format != Some(Format::Xml), "record= is for XML"),
-            (options.table.is_some() || options.query.is_some(), "table= and query= are for databases"),
+            (
+                options.table.is_some() || options.query.is_some(),
+                "table= and query= are for databases such as sqlite:FILE",
+            ),
         ];
         let foreign = given.into_iter().find(|(is_foreign, _)| *is_foreign);
         foreign.map_or(Ok(()), |(_, purpose)| Err(Error::meta(format!("{purpose}, and {} is none", self.name))))

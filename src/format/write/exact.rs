@@ -16,9 +16,9 @@ fn unfit(path: &str, text: &[u8], row: usize, why: &str) -> Error {
         .hint(format!("`convert {name} to text` keeps it as it is"))
 }
 
-pub(crate) fn mixed_zones(path: &str) -> Error {
+pub(super) fn mixed_zones(path: &str) -> Error {
     let name = quoted_name(path);
-    Error::data(format!("{name} has datetimes with a zone, but its first rows have none, or the reverse"))
+    Error::data(format!("{name} has datetimes both with and without a zone"))
         .hint(format!("one column holds one kind; `convert {name} to text` keeps both"))
 }
 
@@ -94,8 +94,11 @@ pub(crate) fn bytes(path: &str, texts: &Texts) -> Result<Vec<Option<Vec<u8>>>> {
     each(path, texts, |text| BASE64_STANDARD.decode(text).map_err(|_| "is not base64"))
 }
 
-fn micros(duration: jiff::SignedDuration) -> Result<i64, &'static str> {
-    if duration.subsec_nanos() % 1000 == 0 {
+/// `clock` is the text from the hour on.
+fn micros(duration: jiff::SignedDuration, clock: &[u8]) -> Result<i64, &'static str> {
+    if clock.get(5..8) == Some(b":60") {
+        Err("is a leap second")
+    } else if duration.subsec_nanos() % 1000 == 0 {
         Ok(duration.as_micros() as i64)
     } else {
         Err("is finer than a microsecond")
@@ -105,7 +108,7 @@ fn micros(duration: jiff::SignedDuration) -> Result<i64, &'static str> {
 /// Microseconds since midnight.
 pub(crate) fn times(path: &str, texts: &Texts) -> Result<Vec<Option<i64>>> {
     each(path, texts, |text| {
-        micros(parse_time(text).ok_or("is no time")?.duration_since(jiff::civil::Time::midnight()))
+        micros(parse_time(text).ok_or("is no time")?.duration_since(jiff::civil::Time::midnight()), text)
     })
 }
 
@@ -115,7 +118,7 @@ pub(crate) fn moments(path: &str, texts: &Texts) -> Result<(Vec<Option<i64>>, Op
     let values = each(path, texts, |text| {
         let moment = Moment::parse(text).ok_or("is no date")?;
         seen[usize::from(moment.offset_seconds.is_some())] = true;
-        micros(moment.instant())
+        micros(moment.instant(), text.get(11..).unwrap_or_default())
     })?;
     if seen == [true; 2] { Err(mixed_zones(path)) } else { Ok((values, seen.contains(&true).then_some(seen[1]))) }
 }

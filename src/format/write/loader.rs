@@ -1,14 +1,26 @@
 //! Outputs that take rows and not bytes: files with a layout of their own, and databases.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::Zones;
 use crate::data::{Frame, Slot};
 use crate::error::Result;
 use crate::io::{CodecMemory, Compression, Destination, Finished};
 
 /// How a plan writes such an output.
 pub(crate) trait Loading: Send + Sync {
-    fn open(&self, destination: Destination, compression: Compression, tmp: &Path) -> Result<Box<dyn Loader>>;
+    fn open(
+        &self,
+        destination: Destination,
+        compression: Compression,
+        tmp: &Path,
+        zones: Zones,
+    ) -> Result<Box<dyn Loader>>;
+
+    /// For a database: its file or URL, and the table, each in one spelling.
+    fn table(&self) -> Option<(PathBuf, String)> {
+        None
+    }
 
     /// Every slot, at any depth, that its loader reads.
     fn slots(&self) -> Vec<Slot>;

@@ -13,6 +13,7 @@ mod quoting;
 #[cfg(test)]
 mod tests;
 mod typed;
+mod zones;
 
 use std::sync::Arc;
 
@@ -22,6 +23,7 @@ pub(crate) use json::write_json_values;
 pub(crate) use loader::{InTurn, Loader, Loading};
 pub(crate) use profile::profiler;
 pub(crate) use typed::typed_loading;
+pub(crate) use zones::{LateZones, Zones};
 
 use super::options::Format;
 use crate::data::{Frame, Shape, Slot};

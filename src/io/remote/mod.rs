@@ -16,7 +16,7 @@ use super::Location;
 use crate::error::{Error, Result};
 use crate::resources::MIB;
 
-const CONNECT_TIME: Duration = Duration::from_secs(30);
+pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(30);
 /// A server that is silent for this long has gone.
 const SILENCE: Duration = Duration::from_secs(120);
 /// Between attempts, which start anew whenever one has made progress.
@@ -29,17 +29,35 @@ pub(crate) fn scheme(path: &Path) -> Option<String> {
     is_scheme.then(|| scheme.to_ascii_lowercase())
 }
 
+/// The text is left out, since a password in it may be what cannot be told apart.
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::meta(format!("a URL is not valid: {cause}"))
+        .hint("in a password or a query, write @ as %40, / as %2F, ? as %3F and # as %23")
+}
+
+/// Refuses a URL in which a password with `?` or `#` could be taken for a port, and so be shown.
+pub(crate) fn check_password(url: &str) -> Result<()> {
+    let (address, rest) = url.split_once(['?', '#']).unwrap_or((url, ""));
+    let has_colon = address.split('/').nth(2).is_some_and(|authority| authority.contains(':'));
+    if has_colon && !address.contains('@') && rest.contains('@') {
+        Err(invalid("it has @ after ? or #"))
+    } else {
+        Ok(())
+    }
+}
+
 pub(crate) fn parse_url(text: &str) -> Result<Url> {
-    // The text is left out, since a password in it may be what cannot be told apart.
-    Url::parse(text).map_err(|cause| {
-        Error::meta(format!("a URL is not valid: {cause}")).hint("in a password, write @ as %40, / as %2F and # as %23")
-    })
+    check_password(text).and_then(|()| Url::parse(text).map_err(invalid))
 }
 
 /// A URL as messages name it: without its password and its query.
 pub(crate) fn url_name(url: &Url) -> String {
     let mut url = url.clone();
     _ = url.set_password(None);
+    // There it may be a token.
+    if url.scheme().starts_with("http") {
+        _ = url.set_username("");
+    }
     url.set_query(None);
     url.set_fragment(None);
     url.into()

@@ -22,11 +22,11 @@ fn places(row: &Shape, source: &Joined, names: &[String]) -> Vec<usize> {
 }
 
 /// Each pair of an id of one source and a reference to it in the other.
-fn references(rows: [&Shape; 2], sources: [&Joined; 2]) -> Vec<Candidate> {
+fn references(rows: [&Shape; 2], sources: [&Joined; 2], called: fn(&str) -> &str) -> Vec<Candidate> {
     let mut found = Vec::new();
     for (owner, other) in [(0, 1), (1, 0)] {
-        let Some(alias) = &sources[owner].alias else { continue };
-        let references = [format!("{alias}_id"), format!("{alias}_fk"), alias.clone()];
+        let Some(alias) = sources[owner].alias.as_deref().map(called) else { continue };
+        let references = [format!("{alias}_id"), format!("{alias}_fk"), alias.to_owned()];
         for id in places(rows[owner], sources[owner], &["id".to_owned(), format!("{alias}_id")]) {
             let pair = |reference| if owner == 0 { [id, reference] } else { [reference, id] };
             found.extend(places(rows[other], sources[other], &references).into_iter().map(pair));
@@ -55,9 +55,17 @@ impl Builder<'_> {
             let fields = rows[0].fields().iter().enumerate();
             fields.filter_map(|(index, (name, _))| Some([index, place(rows[1], name)?])).collect()
         };
-        let referenced =
-            ours.iter().rev().map(|source| references(rows, [source, &theirs])).find(|found| !found.is_empty());
-        let candidates = referenced.unwrap_or_else(shared);
+        let referenced = |called| {
+            ours.iter().rev().map(|source| references(rows, [source, &theirs], called)).find(|found| !found.is_empty())
+        };
+        let candidates = referenced(|alias| alias).unwrap_or_else(|| {
+            let mut shared: Vec<Candidate> = shared();
+            // Beside `gene_id`, the `id` of `genes` is hardly the other side's `id`.
+            if matches!(shared[..], [[left, _]] if rows[0].fields()[left].0 == "id") {
+                shared.extend(referenced(|alias| alias.strip_suffix('s').unwrap_or(alias)).unwrap_or_default());
+            }
+            shared
+        });
         // A key that a JSON input has not shown yet could be a better candidate.
         self.needs_all_keys = true;
 

@@ -5,7 +5,7 @@ use std::io::{BufReader, Write};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
 
 use crate::data::number::write_float;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, relayed};
 use crate::format::read::Settings;
 use crate::format::read::source::window_limit;
 use crate::io::{Location, SharedFile, Supply};
@@ -14,7 +14,7 @@ use crate::resources::{Resources, size_text};
 type Workbook = Xlsx<BufReader<SharedFile>>;
 
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> Error {
-    Error::data(format!("cannot read {name} as xlsx: {}", cause.to_string().escape_debug()))
+    Error::data(format!("cannot read {name} as xlsx: {}", relayed(cause)))
 }
 
 pub(in crate::format::read) fn as_csv(
@@ -24,7 +24,8 @@ pub(in crate::format::read) fn as_csv(
 ) -> Result<Location> {
     let location = location.into_file(resources, window_limit(resources.memory))?;
     let (file, name) = (SharedFile::open(&location)?, location.name());
-    let mut archive = zip::ZipArchive::new(BufReader::new(file.clone())).map_err(|cause| unreadable(&name, cause))?;
+    let mut archive = zip::ZipArchive::new(BufReader::new(file.clone()))
+        .map_err(|cause| unreadable(&name, format_args!("it is cut short, or no workbook ({cause})")))?;
     let texts = archive.by_name("xl/sharedStrings.xml").map_or(0, |texts| texts.size() as usize).saturating_mul(3);
     if texts > resources.memory / 2 {
         let error =
@@ -69,8 +70,12 @@ fn each_cell(
     mut visit: impl FnMut(u32, u32, &DataRef) -> Result<()>,
 ) -> Result<Result<()>, XlsxError> {
     let mut cells = workbook.worksheet_cells_reader(sheet)?;
-    while let Some(cell) = cells.next_cell()? {
-        let ((row, column), value) = (cell.get_position(), cell.get_value());
+    while let Some(cell) = cells.next_cell_with_formula()? {
+        // A workbook that a script has written has formulas without their results.
+        let ((row, column), value) = match (cell.value, cell.formula) {
+            (DataRef::Empty, Some(formula)) => (cell.pos, &DataRef::String(format!("={formula}"))),
+            (value, _) => (cell.pos, &{ value }),
+        };
         let is_empty = matches!(value, DataRef::Empty | DataRef::SharedString(""))
             || matches!(value, DataRef::String(text) if text.is_empty());
         if !is_empty && let Err(error) = visit(row, column, value) {
@@ -80,33 +85,62 @@ fn each_cell(
     Ok(Ok(()))
 }
 
-/// The size that a sheet states includes cells that only have a style, so a first reading finds the real one.
-fn write_sheet(workbook: &mut Workbook, sheet: &str, supply: &mut Supply) -> Result<Result<()>, XlsxError> {
-    const MOST_COLUMNS: u32 = 1 << 14;
-    const MOST_ROWS: u32 = 1 << 20;
-    let (mut first, mut last, mut before, mut has_wide_row) = (u32::MAX, 0, None, false);
-    let checked = each_cell(workbook, sheet, |row, column, _| {
-        (first, last) = (first.min(column), last.max(column));
-        has_wide_row |= before.is_some_and(|(known, _)| known == row);
-        let is_in_place =
-            before.replace((row, column)) < Some((row, column)) && column < MOST_COLUMNS && row < MOST_ROWS;
-        if is_in_place {
-            Ok(())
-        } else {
-            Err(Error::data(format!("the cells of the sheet {sheet:?} are out of order")))
+/// Where a sheet's cells are. The size that it states includes cells that only have a style.
+#[derive(Default)]
+struct Extent {
+    columns: Option<(u32, u32)>,
+    last_cell: Option<(u32, u32)>,
+    rows: usize,
+    /// The rows with several cells, the first of them, and whether that has a number.
+    wide_rows: usize,
+    last_wide: Option<u32>,
+    first_wide: Option<u32>,
+    has_number: bool,
+}
+
+impl Extent {
+    /// False if the cell is out of place.
+    fn add(&mut self, row: u32, column: u32, value: &DataRef) -> bool {
+        const MOST_COLUMNS: u32 = 1 << 14;
+        const MOST_ROWS: u32 = 1 << 20;
+        self.columns =
+            Some(self.columns.map_or((column, column), |(first, last)| (first.min(column), last.max(column))));
+        if self.last_cell.is_none_or(|(known, _)| known != row) {
+            self.rows += 1;
+            self.has_number &= self.first_wide.is_some();
+        } else if self.last_wide.replace(row) != Some(row) {
+            self.wide_rows += 1;
+            self.first_wide.get_or_insert(row);
         }
+        self.has_number |=
+            self.first_wide.is_none_or(|first| first == row) && matches!(value, DataRef::Int(_) | DataRef::Float(_));
+        self.last_cell.replace((row, column)) < Some((row, column)) && column < MOST_COLUMNS && row < MOST_ROWS
+    }
+
+    /// The row above which lone cells are titles. They are rows of the table if most rows are like them, and the last is
+    /// the header if what follows it has numbers.
+    fn table_start(&self) -> u32 {
+        let first = self.first_wide.filter(|_| 2 * self.wide_rows >= self.rows);
+        first.map_or(0, |first| first.saturating_sub(self.has_number.into()))
+    }
+}
+
+fn write_sheet(workbook: &mut Workbook, sheet: &str, supply: &mut Supply) -> Result<Result<()>, XlsxError> {
+    let mut extent = Extent::default();
+    let checked = each_cell(workbook, sheet, |row, column, value| {
+        let out_of_order = || Error::data(format!("the cells of the sheet {sheet:?} are out of order"));
+        extent.add(row, column, value).then_some(()).ok_or_else(out_of_order)
     })?;
-    let Some((last_row, _)) = before.filter(|_| checked.is_ok()) else { return Ok(checked) };
-    // Lines are the sheet's rows. A lone cell above the table stays a short line, so that it is taken for a title.
-    let (mut line, mut place, mut cells, mut has_begun) = (0, first, 0, !has_wide_row);
-    let mut end_line = |out: &mut Vec<u8>, place: u32, cells: usize| {
-        has_begun |= cells > 1;
-        out.extend(std::iter::repeat_n(b',', if has_begun && cells > 0 { (last - place) as usize } else { 0 }));
+    let Some((first, last)) = extent.columns.filter(|_| checked.is_ok()) else { return Ok(checked) };
+    // Lines are the sheet's rows. A title stays a short line, by which the reader of tables knows it.
+    let (mut line, mut place, mut cells, start) = (0, first, 0, extent.table_start());
+    let end_line = |out: &mut Vec<u8>, line: u32, place: u32, cells: usize| {
+        out.extend(std::iter::repeat_n(b',', if line >= start && cells > 0 { (last - place) as usize } else { 0 }));
         out.push(b'\n');
     };
     let written = each_cell(workbook, sheet, |row, column, value| {
         while line < row {
-            end_line(&mut supply.bytes, place, cells);
+            end_line(&mut supply.bytes, line, place, cells);
             (line, place, cells) = (line + 1, first, 0);
             supply.pass_on()?;
         }
@@ -115,12 +149,13 @@ fn write_sheet(workbook: &mut Workbook, sheet: &str, supply: &mut Supply) -> Res
         (place, cells) = (column, cells + 1);
         Ok(())
     })?;
-    debug_assert!(written.is_err() || line == last_row);
-    end_line(&mut supply.bytes, place, cells);
+    end_line(&mut supply.bytes, line, place, cells);
     Ok(written)
 }
 
 fn write_cell(value: &DataRef, out: &mut Vec<u8>) {
+    /// The end of the year 9999.
+    const LAST_DAY: f64 = 2_958_466.0;
     _ = match value {
         DataRef::Empty => Ok(()),
         DataRef::Int(value) => write!(out, "{value}"),
@@ -138,9 +173,13 @@ fn write_cell(value: &DataRef, out: &mut Vec<u8>) {
                 if milli > 0 { format!(".{milli:03}") } else { String::new() },
             );
             match () {
-                () if days < 0.0 => return write_float(days, out),
+                () if !(0.0..LAST_DAY).contains(&days) => return write_float(days, out),
                 () if moment.is_duration() || days < 1.0 => {
-                    write!(out, "{:02}:{minute:02}:{second:02}{fraction}", (days * 24.0 + 1e-7) as u64)
+                    write!(
+                        out,
+                        "{:02}:{minute:02}:{second:02}{fraction}",
+                        (days * 86_400_000.0).round() as u64 / 3_600_000
+                    )
                 }
                 () if days.fract() == 0.0 => write!(out, "{date}"),
                 () => write!(out, "{date}T{hour:02}:{minute:02}:{second:02}{fraction}"),

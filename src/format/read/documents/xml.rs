@@ -2,6 +2,7 @@
 //!
 //! One record does not show whether an element repeats or always holds a number, so a first reading finds that out.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -11,7 +12,7 @@ use quick_xml::{Reader, XmlVersion};
 
 use crate::data::Range;
 use crate::data::blocks::glance;
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result, relayed};
 use crate::format::read::Settings;
 use crate::format::read::source::window_limit;
 use crate::format::read::table::is_chromosome;
@@ -53,8 +54,9 @@ impl Values {
 
     fn write(self, text: &str, out: &mut Vec<u8>) {
         match text {
+            // An element that is always empty says something by being there.
+            _ if !self.has_any || (self.has_non_number && self.has_non_bool) => write_string(text, out),
             "" => out.extend_from_slice(b"null"),
-            _ if self.has_non_number && self.has_non_bool => write_string(text, out),
             _ => out.extend_from_slice(text.as_bytes()),
         }
     }
@@ -152,8 +154,6 @@ struct Records {
     record_limit: usize,
 }
 
-type Fault = Box<dyn std::error::Error>;
-
 fn begun(start: &BytesStart, text: &str) -> Result<Element, Fault> {
     let mut attributes = Vec::new();
     for attribute in start.attributes() {
@@ -167,6 +167,12 @@ fn begun(start: &BytesStart, text: &str) -> Result<Element, Fault> {
 }
 
 impl Records {
+    fn too_large(&self, location: &Location) -> Fault {
+        let error =
+            Error::data(format!("a record of {} is larger than {}", location.name(), size_text(self.record_limit)));
+        error.hint("name a smaller element with record=, or raise --memory").into()
+    }
+
     /// Calls `visit` with each record and its text, and `pass` with the name of each element outside the records.
     fn read(
         &self,
@@ -175,7 +181,7 @@ impl Records {
         pass: &mut dyn FnMut(&str),
     ) -> Result<()> {
         let mut reader =
-            Reader::from_reader(DecodingReader::new(Input::open(location, self.window_limit)?.into_reader()));
+            Reader::from_reader(DecodingReader::new(Input::open(location, self.window_limit)?.into_reader().take(0)));
         reader.config_mut().expand_empty_elements = true;
         let (mut buffer, mut open, mut text) = (Vec::new(), Vec::<Element>::new(), String::new());
         let (mut depth, mut size, mut has_root) = (0usize, 0, false);
@@ -187,7 +193,13 @@ impl Records {
                     text.push_str(more);
                 }
             };
-            match reader.read_event_into(&mut buffer)? {
+            // An event is held whole, so the input ends for one that is too large.
+            reader.get_mut().get_mut().set_limit(self.record_limit as u64);
+            let event = reader.read_event_into(&mut buffer);
+            if reader.get_ref().get_ref().limit() == 0 {
+                return Err(self.too_large(location));
+            }
+            match event? {
                 Event::Decl(declaration) if declaration.encoding().is_some() => {
                     reader.get_mut().set_encoding(declaration.encoder().ok_or("its encoding is unknown")?);
                 }
@@ -236,12 +248,7 @@ impl Records {
                 return Err(format!("a record is nested more than {MOST_DEPTH} deep").into());
             }
             if size + text.len() > self.record_limit {
-                let error = Error::data(format!(
-                    "a record of {} is larger than {}",
-                    location.name(),
-                    size_text(self.record_limit)
-                ));
-                return Err(error.hint("name a smaller element with record=, or raise --memory").into());
+                return Err(self.too_large(location));
             }
             Ok(true)
         };
@@ -250,7 +257,7 @@ impl Records {
         fault.map_or(Ok(()), |fault| {
             Err(fault.downcast::<Error>().map_or_else(
                 |fault| {
-                    let cause = fault.to_string().escape_debug().to_string();
+                    let cause = relayed(fault);
                     Error::data(format!(
                         "cannot read {} as XML, near byte {}: {cause}",
                         location.name(),

@@ -143,6 +143,8 @@ fn written_names(record: &Record, window: &[u8], top: &Top, notes: &mut Vec<Stri
     }
     if record.cells.iter().all(|cell| sniff::is_number(cell.of(window))) {
         notes.push("the header is all numbers; if it is a row of data, give --no-header".to_owned());
+    } else if top.is_like_a_row {
+        notes.push("the header has numbers as the rows do; if it is a row of data, give --no-header".to_owned());
     }
     names
 }

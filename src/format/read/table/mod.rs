@@ -72,7 +72,10 @@ impl TableReader {
         if column.non_number.is_none() && !column.evidence.allows_number() {
             let is_other =
                 |&cell: &_| !spelling.observe(Evidence::default(), bytes, [cell].into_iter()).allows_number();
-            let cell = cells(table, place).find(is_other).and_then(|cell| cell.of(bytes));
+            // Where each is a number by itself, they differ in their decimal marks.
+            let has_comma = |cell: &crate::data::Range| cell.of(bytes).is_some_and(|cell| cell.contains(&b','));
+            let cell = cells(table, place).find(is_other).or_else(|| cells(table, place).find(has_comma));
+            let cell = cell.and_then(|cell| cell.of(bytes));
             column.non_number = cell.map(|cell| cell[..cell.len().min(100)].into());
         }
     }

@@ -55,6 +55,11 @@ impl Line<'_> {
         self.text.starts_with(b"# ") || self.text.starts_with(b"##") || self.text == b"#"
     }
 
+    /// Excel's `sep=;`.
+    fn names_separator(&self) -> bool {
+        self.start == 0 && matches!(self.text, [b's', b'e', b'p', b'=', _] | [b'"', b's', b'e', b'p', b'=', _, b'"'])
+    }
+
     fn is_names_above(&self, next: Option<&Line>) -> bool {
         self.numbers == 0 && next.is_some_and(|next| next.numbers > 0)
     }
@@ -72,6 +77,8 @@ pub(super) struct Top {
     pub body: usize,
     /// The header is one name short.
     pub is_short: bool,
+    /// The header has numbers, and as many as the first row.
+    pub is_like_a_row: bool,
     /// The last cell of every row is empty.
     pub has_empty_end: bool,
     /// Where the first skipped line starts that is no plain comment.
@@ -124,7 +131,8 @@ pub(super) fn recognise(window: &[u8], start: &Start, settings: &Settings) -> Op
 
 pub(super) fn find(window: &[u8], dialect: Dialect, settings: &Settings) -> Option<Top> {
     let lines = lines(window, dialect);
-    let mut rows: Vec<Line> = lines.iter().filter(|line| !line.is_comment()).copied().collect();
+    let is_row = |line: &&Line| !line.is_comment() && (settings.options.no_header || !line.names_separator());
+    let mut rows: Vec<Line> = lines.iter().filter(is_row).copied().collect();
     let is_ragged = settings.options.ragged;
     if settings.options.no_header {
         return without_header(window, &lines, &rows, dialect, settings);
@@ -168,6 +176,7 @@ pub(super) fn find(window: &[u8], dialect: Dialect, settings: &Settings) -> Opti
         header: Some(header.start + lone_hash(header.text, dialect)),
         body,
         is_short,
+        is_like_a_row: header.numbers > 0 && data.first().is_some_and(|row| row.numbers == header.numbers),
         has_empty_end,
         title,
         agreeing: agreeing + 1,
@@ -188,6 +197,7 @@ fn without_header(window: &[u8], lines: &[Line], rows: &[Line], dialect: Dialect
         header: None,
         body: skipped.last().map_or(0, |line| line.next).min(window.len()),
         is_short: false,
+        is_like_a_row: false,
         has_empty_end: false,
         title: None,
         agreeing,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::types::{Float32Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UnionArray, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_cast::{CastOptions, cast_with_options};
@@ -12,8 +12,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::shapes::{decoded, item, kind};
 use super::{Fault, is_read};
+use crate::data::number::parse_float;
 use crate::data::{
-    Column, Form, Frame, Kind, Leaf, List, MISSING_BOOL, MISSING_INT, Range, Shape, SlotSet, Texts, TextsBuilder,
+    Column, Form, Frame, Kind, Leaf, List, MISSING_BOOL, MISSING_INT, Range, STORED_NAN, Shape, SlotSet, Texts,
+    TextsBuilder,
 };
 use crate::error::shown;
 use crate::format::read::schema::spells;
@@ -145,7 +147,11 @@ pub(super) fn column(array: &ArrayRef, nulls: Option<&NullBuffer>, leaf: &Leaf) 
             with_nulls(values, nulls, MISSING_INT).into()
         }
         (Form::Native, Kind::Float) => {
-            let values = array.as_primitive_opt::<Float64Type>().ok_or("it is no double")?.values().to_vec();
+            let mut values = match array.as_primitive_opt::<Float32Type>() {
+                Some(singles) => singles.values().iter().copied().map(widened).collect(),
+                None => array.as_primitive_opt::<Float64Type>().ok_or("it is no double")?.values().to_vec(),
+            };
+            values.iter_mut().for_each(|value| *value = if value.is_nan() { STORED_NAN } else { *value });
             with_nulls(values, nulls, f64::NAN).into()
         }
         (Form::Native, _) => {
@@ -166,6 +172,12 @@ pub(super) fn column(array: &ArrayRef, nulls: Option<&NullBuffer>, leaf: &Leaf) 
             texts.into()
         }
     })
+}
+
+/// The double with the same short spelling, so that 1.1 is not 1.100000023841858.
+fn widened(single: f32) -> f64 {
+    let spelled = single.is_finite().then(|| parse_float(zmij::Buffer::new().format_finite(single).as_bytes()));
+    spelled.flatten().filter(|&double| double as f32 == single).unwrap_or(single.into())
 }
 
 /// The values as text, with anything in the place of a null.

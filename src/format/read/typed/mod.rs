@@ -21,7 +21,7 @@ use super::Settings;
 use super::portion::{self, Portion, Seams};
 use super::source::window_limit;
 use crate::data::{Frame, Shape, Slot, SlotSet, Slots, Texts, quoted_name};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result, relayed};
 use crate::format::Format;
 use crate::io::{Compression, Location, SharedFile};
 use crate::resources::{KIB, Resources};
@@ -29,8 +29,6 @@ use crate::resources::{KIB, Resources};
 /// About what a batch should hold.
 const BATCH_SIZE: usize = 256 * KIB;
 
-/// What goes wrong in a library, before the file's name is put to it.
-type Fault = Box<dyn std::error::Error + Send + Sync>;
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch, Fault>> + Send>;
 
 /// Rows that one worker can decode by itself.
@@ -88,15 +86,7 @@ fn guarded<T>(location: &Location, format: Format, work: impl FnOnce() -> Result
     IS_GUARDED.set(false);
     outcome.map_err(|fault| match fault.downcast::<Error>() {
         Ok(error) => error.within(location.name()),
-        Err(fault) => {
-            let cause: String = fault
-                .to_string()
-                .chars()
-                .take(300)
-                .map(|letter| if letter.is_control() { ' ' } else { letter })
-                .collect();
-            Error::data(format!("cannot read {} as {format}: {cause}", location.name()))
-        }
+        Err(fault) => Error::data(format!("cannot read {} as {format}: {}", location.name(), relayed(fault))),
     })
 }
 

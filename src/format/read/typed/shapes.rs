@@ -140,8 +140,8 @@ fn leaf(field: &Field, of: &DataType, is_narrow: bool, slots: &mut Slots) -> Lea
     let (kind, is_native) = match (of, kind(of).unwrap_or(Kind::Unknown)) {
         _ if is_json => (Kind::Json, false),
         (DataType::Int64 | DataType::UInt64, kind) => (if is_narrow { Kind::Int } else { kind }, is_narrow),
-        (DataType::Float64, kind) | (_, kind @ (Kind::Int | Kind::Bool)) => (kind, true),
-        // A float of 32 bits keeps its own short spelling, and a decimal its digits.
+        (DataType::Float32 | DataType::Float64, kind) | (_, kind @ (Kind::Int | Kind::Bool)) => (kind, true),
+        // A decimal keeps its digits.
         (_, kind) => (kind, false),
     };
     let slot = slots.add(if is_native { Repr::native(&kind) } else { Repr::Text });

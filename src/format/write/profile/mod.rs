@@ -4,6 +4,7 @@
 
 mod sketches;
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -12,8 +13,8 @@ use parking_lot::Mutex;
 
 use super::aligned::Layout;
 use super::{Encoder, ListPiece};
-use crate::data::number::{parse_float, write_float};
-use crate::data::time::parse_date;
+use crate::data::number::{compare_spelled, parse_float, write_float};
+use crate::data::time::{Moment, parse_date};
 use crate::data::{Frame, Kind, Leaf, Shape, Slot, Texts, native, quoted_name};
 use crate::error::Result;
 use crate::resources::MIB;
@@ -21,7 +22,7 @@ use sketches::{Commonest, Histogram};
 
 /// For the commonest values of all fields together.
 const COUNTERS: usize = 8 * MIB;
-/// The letters of a value that are shown.
+/// The letters of a text that are shown.
 const SHOWN: usize = 16;
 
 struct Profile {
@@ -42,7 +43,7 @@ struct Field {
 struct Summary {
     cells: u64,
     present: u64,
-    /// The least and the greatest value, by their number if they are numbers, and as they were spelled.
+    /// The least and the greatest value, each with its place in the histogram.
     ends: Option<[(f64, Vec<u8>); 2]>,
     histogram: Histogram,
     commonest: Commonest,
@@ -85,17 +86,30 @@ impl Summary {
                 .map_or(f64::NAN, |date| f64::from(date.year()) + f64::from(date.day_of_year()) / 366.0),
             _ => value.len() as f64,
         };
-        let (mut measures, is_number) = (Vec::with_capacity(values.len()), kind.is_number());
+        let order = |left: (f64, &[u8]), right: (f64, &[u8])| match kind {
+            Kind::Int | Kind::Float if left.0 != right.0 => left.0.total_cmp(&right.0),
+            _ if left.1 == right.1 => Ordering::Equal,
+            Kind::Int | Kind::Float => {
+                compare_spelled(left.1, right.1).unwrap_or(Ordering::Equal).then(left.1.cmp(right.1))
+            }
+            // A zone moves a moment by less than two days.
+            Kind::Datetime if (left.0 - right.0).abs() < 4.0 / 366.0 => {
+                let [left, right] = [left.1, right.1].map(|text| (Moment::parse(text).map(Moment::instant), text));
+                left.cmp(&right)
+            }
+            _ => left.1.cmp(right.1),
+        };
+        let mut measures = Vec::with_capacity(values.len());
         for value in values.iter().flatten() {
-            measures.push(measure(value));
+            let measure = measure(value);
+            measures.push(measure);
             // A long text is shown by its start.
-            let (number, value) =
-                (if is_number { measures[measures.len() - 1] } else { 0.0 }, &value[..value.len().min(8 * SHOWN)]);
-            let [least, greatest] = self.ends.get_or_insert_with(|| [(); 2].map(|()| (number, value.to_vec())));
-            if (number, value) < (least.0, &least.1) {
-                *least = (number, value.to_vec());
-            } else if (number, value) > (greatest.0, &greatest.1) {
-                *greatest = (number, value.to_vec());
+            let value = &value[..value.len().min(8 * SHOWN)];
+            let [least, greatest] = self.ends.get_or_insert_with(|| [(); 2].map(|()| (measure, value.to_vec())));
+            if order((measure, value), (least.0, &least.1)).is_lt() {
+                *least = (measure, value.to_vec());
+            } else if order((measure, value), (greatest.0, &greatest.1)).is_gt() {
+                *greatest = (measure, value.to_vec());
             }
         }
         (self.cells, self.present) = (self.cells + values.len() as u64, self.present + measures.len() as u64);
@@ -113,18 +127,20 @@ fn share(part: u64, whole: u64) -> String {
     }
 }
 
-fn shortened(value: &[u8]) -> String {
+fn shortened(value: &[u8], most: usize) -> String {
     let text = String::from_utf8_lossy(value);
-    if text.chars().nth(SHOWN).is_none() {
+    if text.chars().nth(most).is_none() {
         text.into_owned()
     } else {
-        text.chars().take(SHOWN - 1).chain(['…']).collect()
+        text.chars().take(most - 1).chain(['…']).collect()
     }
 }
 
 impl Field {
     fn line(&self) -> [String; 8] {
         let Summary { cells, present, ends, histogram, commonest } = &*self.summary.lock();
+        let most = if self.leaf.kind.is_number() || self.leaf.kind == Kind::Datetime { 2 * SHOWN } else { SHOWN };
+        let shortened = |value: &[u8]| shortened(value, most);
         let [least, greatest] =
             ends.as_ref().map_or_else(Default::default, |ends| ends.each_ref().map(|(_, end)| shortened(end)));
         let is_common = |&(_, count): &(&[u8], u64)| count > 1 && 100 * count >= *present;

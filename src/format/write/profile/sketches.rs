@@ -1,11 +1,13 @@
 //! Summaries of a column that take a fixed amount of memory.
 
+use std::hash::BuildHasher;
+
 use crate::data::{KeyTable, Range, Texts};
 
 const BINS: usize = 128;
 const BARS: usize = 8;
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// A longer value is not counted.
+/// A longer value is counted by its start and a hash.
 const LONGEST: usize = 96;
 
 /// Bins start at multiples of their width, which is a power of two that doubles until they span the values. So the counts
@@ -68,9 +70,12 @@ pub(super) struct Commonest {
 impl Commonest {
     pub fn add(&mut self, values: &Texts, counters: usize) {
         let present = values.ranges.iter().copied().filter(|range| !range.is_missing());
-        let short: Vec<Range> = present.clone().filter(|range| range.length() <= LONGEST).collect();
-        self.has_dropped |= short.len() < present.count();
-        let numbers = self.values.insert_all(&values.with_ranges(short));
+        let short: Vec<Range> = present.filter(|range| range.length() <= LONGEST).collect();
+        let mut numbers = self.values.insert_all(&values.with_ranges(short));
+        for long in values.iter().flatten().filter(|value| value.len() > LONGEST) {
+            let hash = foldhash::quality::FixedState::default().hash_one(long);
+            numbers.push(self.values.insert(&[&long[..LONGEST], &hash.to_le_bytes()].concat()));
+        }
         self.counts.resize(self.values.len(), 0);
         numbers.into_iter().for_each(|number| self.counts[number as usize] += 1);
         if self.counts.len() > counters {

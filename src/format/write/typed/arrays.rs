@@ -1,6 +1,5 @@
 //! Columns as Arrow arrays. A value that its array cannot hold exactly is an error.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -11,8 +10,9 @@ use arrow_array::{
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, SchemaRef, TimeUnit, UnionFields, UnionMode};
 
-use crate::data::{Column, Frame, Kind, Leaf, MISSING_BOOL, Shape, Slot, Slots, Texts, quoted_name};
+use crate::data::{Column, Frame, Kind, Leaf, MISSING_BOOL, Shape, Slot, Slots, Texts, is_stored_nan, quoted_name};
 use crate::error::{Error, Result};
+use crate::format::Zones;
 use crate::format::read::{cast, relabelled};
 use crate::format::write::exact;
 use crate::format::{Format, write_json_values};
@@ -38,30 +38,6 @@ enum Way {
 }
 
 pub(super) struct Columns(Vec<Node>);
-
-/// For each datetime column that has had a value, whether it has a zone. One column cannot have both kinds.
-#[derive(Default)]
-pub(super) struct Zones {
-    known: BTreeMap<String, bool>,
-    /// The file's schema is fixed, with no zone in any other column.
-    is_settled: bool,
-}
-
-impl Zones {
-    pub fn include(&mut self, more: &Zones) -> Result<()> {
-        for (path, &has_zone) in &more.known {
-            if *self.known.entry(path.clone()).or_insert(has_zone && !self.is_settled) != has_zone {
-                return Err(exact::mixed_zones(path));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn settle(&mut self) -> &Zones {
-        self.is_settled = true;
-        self
-    }
-}
 
 fn is_avro_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit())
@@ -121,10 +97,9 @@ impl Node {
                 Kind::Bool => DataType::Boolean,
                 Kind::Date => DataType::Date32,
                 Kind::Time => DataType::Time64(TimeUnit::Microsecond),
-                Kind::Datetime => DataType::Timestamp(
-                    TimeUnit::Microsecond,
-                    (zones.known.get(&self.path) == Some(&true)).then(|| "+00:00".into()),
-                ),
+                Kind::Datetime => {
+                    DataType::Timestamp(TimeUnit::Microsecond, zones.has_zone(&self.path).then(|| "+00:00".into()))
+                }
                 Kind::Bytes => DataType::Binary,
                 _ => DataType::Utf8,
             },
@@ -196,7 +171,7 @@ impl Node {
             }
             (Kind::Float, _) => {
                 let values = exact::floats(path, column)?;
-                let nulls = nulls(values.len(), |row| !values[row].is_nan());
+                let nulls = nulls(values.len(), |row| !values[row].is_nan() || is_stored_nan(values[row]));
                 Arc::new(Float64Array::new(values.into(), nulls))
             }
             (Kind::Bool, _) => Arc::new(
@@ -212,7 +187,7 @@ impl Node {
             (Kind::Time, _) => Arc::new(Time64MicrosecondArray::from(exact::times(path, &column.texts())?)),
             (Kind::Datetime, _) => {
                 let (micros, has_zone) = exact::moments(path, &column.texts())?;
-                zones.known.extend(has_zone.filter(|_| stored.is_none()).map(|has_zone| (self.path.clone(), has_zone)));
+                has_zone.filter(|_| stored.is_none()).map_or(Ok(()), |has_zone| zones.see(path, has_zone))?;
                 Arc::new(TimestampMicrosecondArray::from(micros))
             }
             _ => Arc::new(self.strings(&column.texts())?),
@@ -243,9 +218,14 @@ impl Node {
 
 fn nodes(fields: &[(String, Shape)], outer: &str, format: Format, slots: &Slots) -> Result<Vec<Node>> {
     if let Some((name, _)) = fields.iter().find(|(name, _)| format == Format::Avro && !is_avro_name(name)) {
-        return Err(Error::meta(format!("Avro cannot call a field {}", quoted_name(name))).hint(
-            "its names are letters, digits and `_`, and start with no digit; `rename ** using snake_case(_)` may do",
-        ));
+        let remedy = if name.starts_with(|first: char| first.is_ascii_digit()) {
+            r#"`rename ** using replace_regex(_, r"^\d", "_$0")` puts `_` in front"#
+        } else {
+            "`rename ** using snake_case(_)` may do"
+        };
+        let place = if outer.is_empty() { String::new() } else { format!(" of {}", outer.escape_debug()) };
+        return Err(Error::meta(format!("Avro cannot call a field{place} {}", quoted_name(name)))
+            .hint(format!("its names are letters, digits and `_`, and start with no digit; {remedy}")));
     }
     fields.iter().map(|(name, field)| Node::new(name, outer, field, format, slots)).collect()
 }

@@ -17,8 +17,8 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::data::KeyTable;
+use crate::error::Fault;
 
-pub(super) type Fault = Box<dyn std::error::Error>;
 type Columns<'a> = &'a mut dyn Iterator<Item = Result<ArrayRef, Fault>>;
 
 pub(super) trait Codec: Send + Sync + Sized {

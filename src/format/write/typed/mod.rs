@@ -12,11 +12,12 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 
-use self::arrays::{Columns, Zones};
-use self::codecs::{Avro, Codec, Fault, Ipc, Parquet};
+use self::arrays::Columns;
+use self::codecs::{Avro, Codec, Ipc, Parquet};
+use super::Zones;
 use super::loader::{InTurn, Loader, Loading};
 use crate::data::{Frame, Shape, Slot, Slots};
-use crate::error::{Error, Result};
+use crate::error::{Error, Fault, Result};
 use crate::format::Format;
 use crate::io::{CodecMemory, Compression, Destination, Finished, Output};
 use crate::resources::{KIB, MIB, Turns};
@@ -42,12 +43,18 @@ pub(crate) fn typed_loading(format: Format, shape: &Shape, slots: &Slots) -> Res
 }
 
 impl Loading for Typed {
-    fn open(&self, destination: Destination, compression: Compression, _: &std::path::Path) -> Result<Box<dyn Loader>> {
+    fn open(
+        &self,
+        destination: Destination,
+        compression: Compression,
+        _: &std::path::Path,
+        zones: Zones,
+    ) -> Result<Box<dyn Loader>> {
         let (name, output) = (destination.name(), Output::create(destination, compression)?);
         Ok(match self.format {
-            Format::Parquet => Box::new(Writer::<Parquet>::new(self, name, output)),
-            Format::Avro => Box::new(Writer::<Avro>::new(self, name, output)),
-            _ => Box::new(Writer::<Ipc>::new(self, name, output)),
+            Format::Parquet => Box::new(Writer::<Parquet>::new(self, name, output, zones)),
+            Format::Avro => Box::new(Writer::<Avro>::new(self, name, output, zones)),
+            _ => Box::new(Writer::<Ipc>::new(self, name, output, zones)),
         })
     }
 
@@ -94,14 +101,14 @@ impl Drop for Due<'_> {
 }
 
 impl<C: Codec> Writer<C> {
-    fn new(typed: &Typed, name: String, output: Output) -> Self {
+    fn new(typed: &Typed, name: String, output: Output, zones: Zones) -> Self {
         let (columns, group_size) = (Arc::clone(&typed.columns), typed.group_size);
         Writer {
             name,
             output,
             columns,
             group_size,
-            open: Mutex::default(),
+            open: Mutex::new(OpenGroup { zones, ..OpenGroup::default() }),
             codec: OnceLock::new(),
             appends: Turns::new(()),
         }
