@@ -332,3 +332,36 @@ fn an_entity_does_not_carry_its_whole_row_through_the_sorts() {
     let stats: serde_json::Value = serde_json::from_str(outcome.stderr.lines().last().unwrap()).unwrap();
     assert!(stats["spilled_bytes"].as_u64().unwrap() < 40 * row.len() as u64, "{stats}");
 }
+
+#[test]
+fn no_id_is_replaced_or_given_twice() {
+    let rows = r#"{"t":"A","c":[{"n":"p"},{"n":"p"}]}"#;
+    let at_once = gaul(&["label M if has t, P at c"], rows).text();
+    assert_eq!(gaul(&["label P at c | label M if has t"], rows).text(), at_once);
+    gaul(&["label P at c | deduplicate P by n | label M if has t"], rows).fails(2, &["would replace"]);
+    gaul(&["label P if has n"], r#"{"_type":"M","_id":"tt01","c":{"n":"x"}}"#).fails(2, &["would replace"]);
+    gaul(&[r#"label M if has t | union ({t: "B"} | label M if has t)"#], rows).fails(2, &["after the `union`"]);
+    let halves = "let all = input | label P at c; all | union all | pull P | count";
+    assert_eq!(gaul(&[halves], rows).text(), "{\"_count\":2}\n");
+}
+
+#[test]
+fn pull_asks_nothing_of_the_entities_that_it_leaves() {
+    let rows = "{\"d\":\"x\",\"cast\":[{\"n\":\"p\"}]}\n{\"cast\":[{\"n\":\"q\"}]}\n";
+    let pulled = gaul(&["label Movie if has d, Person at Movie.cast | pull Movie | retain cast"], rows);
+    assert_eq!(pulled.text(), "{\"cast\":[\"2\"]}\n");
+}
+
+#[test]
+fn a_name_in_where_means_one_field() {
+    let scratch = Scratch::new();
+    scratch.file("person.tsv", "id\n1\n");
+    let run = |steps: &str| scratch.gaul(&[steps], "id\tperson_id\n7\t1\n8\t2\n");
+    run(r#"join semi "person.tsv" where person_id == person_id"#).fails(2, &["the right's id", "`as`"]);
+    for steps in [
+        r#"join semi "person.tsv" as p where person_id == p_id"#,
+        r#"join semi "person.tsv" on person_id = id where person_id > 0"#,
+    ] {
+        assert_eq!(run(steps).text(), "id\tperson_id\n7\t1\n");
+    }
+}

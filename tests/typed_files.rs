@@ -48,6 +48,14 @@ fn rows_come_back_and_the_bytes_do_not_depend_on_the_resources() {
 }
 
 #[test]
+fn a_nested_union_may_be_missing() {
+    let rows = "{\"c\":[1,null,\"a\"],\"s\":{\"u\":1,\"b\":1}}\n{\"s\":{\"u\":\"a\",\"b\":2}}\n{\"s\":{\"b\":3}}\n";
+    for format in FORMATS {
+        assert_eq!(gaul(&["", "--to", "jsonl"], gaul(&["", "--to", format], rows).stdout).text(), rows, "{format}");
+    }
+}
+
+#[test]
 fn a_late_value_widens_the_written_type() {
     let rows = format!("a\tb\n{}x\t0.5\n", "1\t2\n".repeat(400_000));
     let scratch = Scratch::new();

@@ -45,6 +45,8 @@ pub(super) struct Builder<'a> {
     pub outputs: Vec<Stream>,
     pub reliances: Reliances,
     pub tallies: Vec<Tally>,
+    /// The `_id`s that `label` has made.
+    pub numbered: Vec<Slot>,
     /// What is being checked. Operations take it as their place.
     pub span: Span,
     /// The outermost step that is being checked, for `--explain`.
@@ -73,6 +75,7 @@ impl<'a> Builder<'a> {
             outputs: Vec::new(),
             reliances: Reliances::default(),
             tallies: Vec::new(),
+            numbered: Vec::new(),
             span: Span::default(),
             step: Span::default(),
             faults: Faults::Stop,

@@ -87,6 +87,21 @@ def test_every_encoding_of_arrow_is_read():
     assert "truncated" in gaul("", "cut", status=1)
 
 
+def test_durations_and_bytes_are_in_their_own_order():
+    table = pa.table({"d": pa.array([10_000, 9_001, -100_000], pa.duration("ms")), "b": [b"\xff", b"a", b"\0"]})
+    pq.write_table(table, "in.parquet")
+    assert rows("sort d | retain d", "in.parquet") == [{"d": -100}, {"d": 9.001}, {"d": 10}]
+    gaul("sort b", "in.parquet", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").equals(table.sort_by("b"))
+
+
+def test_types_of_duckdb():
+    uuid = "550e8400-e29b-41d4-a716-446655440000"
+    duckdb.sql(f"""copy (select '{uuid}'::uuid as u, '{{"a": 1}}'::json as j, interval '2 days' as days, interval '1 month' as months) to 'in.parquet'""")
+    assert rows(f'filter u == "{uuid}" | remove months', "in.parquet") == [{"u": uuid, "j": {"a": 1}, "days": "2 days"}]
+    assert "intervals of months" in gaul("", "in.parquet", status=1)
+
+
 def test_distant_dates_are_text():
     times = pa.array([0, 1608822900000000000], pa.timestamp("us"))
     pq.write_table(pa.table({"at": pa.StructArray.from_arrays([times], ["time"]), "day": pa.array([0, 3_000_000], pa.date32())}), "in.parquet")

@@ -37,7 +37,7 @@ pub(crate) use scan::{Passed, Scan};
 pub(crate) use schema::{resolve_type, schema_json};
 use settings::Settings;
 pub(crate) use typed::Bound;
-pub(super) use typed::{cast, relabelled};
+pub(super) use typed::{cast, in_seconds, relabelled};
 
 /// Small enough that a chunk stays in a core's own cache from the read to the output.
 const BLOCK_SIZE: usize = 256 * KIB;

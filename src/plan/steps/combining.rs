@@ -27,6 +27,7 @@ impl Builder<'_> {
 
     pub(super) fn union(&mut self, rows: &mut Rows, source: &Source) -> Result<()> {
         let Side { stream, rows: other } = self.side(source)?;
+        self.refuse_clashing_labels([&rows.shape, &other.shape])?;
         let common = self.append_rows(rows, stream, &other)?;
         let names = |shape: &Shape| shape.fields().iter().map(|(name, _)| name.clone()).collect::<HashSet<_>>();
         let shared = &names(&rows.shape) & &names(&other.shape);

@@ -4,11 +4,12 @@ use std::collections::HashSet;
 
 use super::fields::retained;
 use super::join_keys::Side;
-use crate::data::{Kind, Layout, Leaf, Repr, Shape, Slot, SlotSet};
+use crate::data::{Kind, Layout, Leaf, Repr, Shape, Slot, SlotSet, quoted_name};
 use crate::error::{Error, Result};
 use crate::lang::ast::{self, Expr, JoinKeys, JoinKind, Selection, Source};
 use crate::plan::builder::Builder;
 use crate::plan::keys::Key;
+use crate::plan::liveness::reads;
 use crate::plan::op::{Join, Op};
 use crate::plan::paths::{self, Fields};
 use crate::plan::scope::{Joined, Rows};
@@ -117,6 +118,12 @@ impl Builder<'_> {
                 builder.condition(condition, &builder.scope(&Rows { shape: both, ..rows.clone() }))
             })
         });
+        let condition = condition.transpose()?;
+        if let Some((ops, flag)) = &condition {
+            let mut used = reads(ops);
+            used.extend([*flag]);
+            refuse_hidden_field(&rows.shape, &right.rows.shape, &naming, &pairs, &used)?;
+        }
         let has_left = self.mark().slot;
         let row_id = self.row_id();
         let right_id = (keeps_right || overlap.is_some()).then(|| self.on_stream(&mut right.stream, Self::row_id));
@@ -133,7 +140,7 @@ impl Builder<'_> {
             right_slots,
             right_shown: crate::plan::keys::shown(&right_keys),
             right_layout: Layout::default(),
-            condition: condition.transpose()?,
+            condition,
             overlap,
             is_lookup: matches!(step, "bring" | "identify"),
             is_zipped,
@@ -210,4 +217,20 @@ fn seen_by_condition(left: &Shape, right: &Shape, naming: &Naming) -> Fields {
         .flat_map(|alias| right.fields().iter().map(move |(name, shape)| (format!("{alias}_{name}"), shape.clone())));
     let mut taken: HashSet<String> = left.fields().iter().map(|(name, _)| name.clone()).collect();
     right.fields().iter().cloned().chain(prefixed).filter(|(name, _)| taken.insert(name.clone())).collect()
+}
+
+/// Refuses a `where` that uses a left field whose name is also the only one that a right field could go by.
+fn refuse_hidden_field(left: &Shape, right: &Shape, naming: &Naming, pairs: &[[Key; 2]], used: &SlotSet) -> Result<()> {
+    let Some(alias) = &naming.alias else { return Ok(()) };
+    let is_used = |(_, field): &&(String, Shape)| field.slots().into_iter().any(|slot| used.contains(slot));
+    for (name, _) in left.fields().iter().filter(is_used) {
+        let Some(own) = name.strip_prefix(alias.as_str()).and_then(|rest| rest.strip_prefix('_')) else { continue };
+        let is_equal = pairs.iter().any(|[left, right]| left.names == [name.as_str()] && right.names == [own]);
+        if right.field(own).is_some() && left.field(own).is_some() && !is_equal {
+            let (name, own) = (quoted_name(name), quoted_name(own));
+            return Err(Error::meta(format!("{name} could be the left's field, or the right's {own}"))
+                .hint("give the right side another name with `as`"));
+        }
+    }
+    Ok(())
 }

@@ -17,6 +17,7 @@ mod columns;
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use wide::u8x16;
 
 pub(crate) use self::columns::encode;
@@ -87,6 +88,7 @@ enum Spelling {
     Bool,
     Time,
     Moment,
+    Base64,
 }
 
 impl Encoder {
@@ -106,6 +108,7 @@ impl Encoder {
                     Kind::Time => Spelling::Time,
                     Kind::Datetime => Spelling::Moment,
                     Kind::Date => Spelling::Text(Collation::Bytes),
+                    Kind::Bytes if order.collation != Collation::Unordered => Spelling::Base64,
                     _ => Spelling::Text(order.collation),
                 };
                 Values::Text(column(leaf.slot).texts(), spelling)
@@ -243,6 +246,7 @@ fn write_spelled(bytes: &[u8], range: Range, spelling: Spelling, out: &mut Vec<u
         Spelling::Int => return number::int_at(bytes, range).is_some_and(|value| write_int(value, out)),
         Spelling::Number => return Decimal::parse(text).map(|number| write_number(&number, out)).is_some(),
         Spelling::Bool => return number::parse_bool(text).is_some_and(|value| write_fixed([value.into()], out)),
+        Spelling::Base64 => write_base64(text, out),
         Spelling::Time => {
             let since_midnight = |time: jiff::civil::Time| time.duration_since(jiff::civil::Time::midnight());
             return parse_time(text).is_some_and(|time| write_int(since_midnight(time).as_nanos() as i64, out));
@@ -277,6 +281,13 @@ fn write_text(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
         range.append_to(bytes, out);
     }
     out.push(0);
+}
+
+/// By the bytes that it stands for, which have another order than its letters.
+#[inline(never)]
+fn write_base64(text: &[u8], out: &mut Vec<u8>) {
+    let bytes = BASE64_STANDARD.decode(text).unwrap_or_else(|_| text.to_vec());
+    write_text(&bytes, Range::new(0, bytes.len()), out);
 }
 
 fn write_escaped(byte: u8, out: &mut Vec<u8>) {

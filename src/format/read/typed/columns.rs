@@ -7,7 +7,7 @@ use arrow_array::types::{Float32Type, Float64Type, Int64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray, UnionArray, make_array};
 use arrow_buffer::NullBuffer;
 use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::DataType;
+use arrow_schema::{DataType, TimeUnit};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::shapes::{decoded, item, kind};
@@ -25,9 +25,20 @@ pub(in crate::format) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayR
     cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
-/// The same instants under another zone, whose name need not be known.
+/// The same bits as another type, such as instants under a zone whose name need not be known.
 pub(in crate::format) fn relabelled(array: &dyn Array, to: DataType) -> Result<ArrayRef, arrow_schema::ArrowError> {
     array.to_data().into_builder().data_type(to).build().map(make_array)
+}
+
+/// The decimals whose digits are those of a count of `unit`.
+pub(in crate::format) fn in_seconds(unit: TimeUnit) -> DataType {
+    let places = match unit {
+        TimeUnit::Second => 0,
+        TimeUnit::Millisecond => 3,
+        TimeUnit::Microsecond => 6,
+        TimeUnit::Nanosecond => 9,
+    };
+    DataType::Decimal128(38, places)
 }
 
 pub(super) fn frame(batch: &RecordBatch, shape: &Shape, live: &SlotSet) -> Result<Frame, Fault> {
@@ -149,7 +160,7 @@ pub(super) fn column(array: &ArrayRef, nulls: Option<&NullBuffer>, leaf: &Leaf) 
         (Form::Native, Kind::Float) => {
             let mut values = match array.as_primitive_opt::<Float32Type>() {
                 Some(singles) => singles.values().iter().copied().map(widened).collect(),
-                None => array.as_primitive_opt::<Float64Type>().ok_or("it is no double")?.values().to_vec(),
+                None => cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values().to_vec(),
             };
             values.iter_mut().for_each(|value| *value = if value.is_nan() { STORED_NAN } else { *value });
             with_nulls(values, nulls, f64::NAN).into()
@@ -189,6 +200,18 @@ fn spelled(array: &ArrayRef, kind: &Kind) -> Result<Texts, Fault> {
                 texts.push(Some(BASE64_STANDARD.encode(bytes.unwrap_or_default()).as_bytes()));
             }
             return Ok(texts.finish());
+        }
+        DataType::FixedSizeBinary(16) => {
+            for bytes in array.as_fixed_size_binary() {
+                let hex =
+                    format!("{:032x}", bytes.and_then(|bytes| bytes.try_into().ok()).map_or(0, u128::from_be_bytes));
+                texts.push(Some([&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-").as_bytes()));
+            }
+            return Ok(texts.finish());
+        }
+        DataType::Duration(unit) => {
+            let counts = cast(&cast(array, &DataType::Int64)?, &DataType::Decimal128(38, 0))?;
+            relabelled(&counts, in_seconds(*unit))?
         }
         DataType::Int64 => {
             for &value in array.as_primitive::<Int64Type>().values() {

@@ -2,6 +2,7 @@
 
 mod avro;
 mod columns;
+mod intervals;
 mod ipc;
 mod parquet;
 mod shapes;
@@ -14,7 +15,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 
-pub(in crate::format) use self::columns::{cast, relabelled};
+pub(in crate::format) use self::columns::{cast, in_seconds, relabelled};
 pub(crate) use self::parquet::Bound;
 use self::shapes::Extents;
 use super::Settings;

@@ -164,8 +164,8 @@ fn excluded(loaded: &ArrowReaderMetadata, request: &Request, bound: &Bound) -> O
         .iter()
         .find_map(|(name, field)| Some((name, field.leaf().filter(|leaf| leaf.slot == bound.slot)?)))?;
     let converter = StatisticsConverter::try_new(name, loaded.schema(), loaded.parquet_schema()).ok()?;
-    // Distant dates are text, in another order than the file's.
-    if leaf.kind.is_text() && converter.arrow_field().data_type().is_temporal() {
+    // Distant dates and UUIDs are text, in another order than the file's.
+    if leaf.kind.is_text() && !decoded(converter.arrow_field().data_type()).is_string() {
         return None;
     }
     let (groups, index) = (loaded.metadata().row_groups(), converter.parquet_column_index()?);
@@ -212,6 +212,9 @@ pub(super) fn read(file: SharedFile, request: &Request) -> Result<Pieces, Fault>
         if rows == 0 || exclusions.iter().any(|excluded| excluded[number]) {
             return Ok(Piece { batches: Box::new(std::iter::empty()), rows, end });
         }
+        leaves
+            .iter()
+            .try_for_each(|&leaf| super::intervals::refuse_months(&file, group.column(leaf), rows as usize))?;
         let decoded_size = |chunk: &ColumnChunkMetaData| {
             let size = chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
             (size as u64).saturating_add((chunk.num_values() as u64).saturating_mul(8))

@@ -53,6 +53,8 @@ pub(super) fn kind(of: &DataType) -> Option<Kind> {
         UInt64 => Kind::Float,
         of if of.is_integer() => Kind::Int,
         of if of.is_numeric() => Kind::Float,
+        // In seconds.
+        Duration(_) => Kind::Float,
         Date32 | Date64 => Kind::Date,
         Time32(_) | Time64(_) => Kind::Time,
         Timestamp(..) => Kind::Datetime,
@@ -137,15 +139,21 @@ pub(super) fn shape(field: &Field, is_narrow: bool, slots: &mut Slots) -> Shape 
 
 fn leaf(field: &Field, of: &DataType, is_narrow: bool, slots: &mut Slots) -> Leaf {
     let is_json = field.extension_type_name() == Some("arrow.json") && of.is_string();
+    let is_uuid = field.extension_type_name() == Some("arrow.uuid")
+        || field.metadata().get("logicalType").is_some_and(|logical| logical == "uuid");
+    let is_uuid = is_uuid && *of == DataType::FixedSizeBinary(16);
     let (kind, is_native) = match (of, kind(of).unwrap_or(Kind::Unknown)) {
         _ if is_json => (Kind::Json, false),
+        _ if is_uuid => (Kind::Text, false),
         (DataType::Int64 | DataType::UInt64, kind) => (if is_narrow { Kind::Int } else { kind }, is_narrow),
-        (DataType::Float32 | DataType::Float64, kind) | (_, kind @ (Kind::Int | Kind::Bool)) => (kind, true),
+        (DataType::Float16 | DataType::Float32 | DataType::Float64, kind) | (_, kind @ (Kind::Int | Kind::Bool)) => {
+            (kind, true)
+        }
         // A decimal keeps its digits.
         (_, kind) => (kind, false),
     };
     let slot = slots.add(if is_native { Repr::native(&kind) } else { Repr::Text });
-    slots.set_stored_type(slot, kind.clone(), of.clone());
+    slots.set_stored_type(slot, kind.clone(), if is_uuid { DataType::Utf8 } else { of.clone() });
     Leaf {
         slot,
         optional: of.is_floating(),

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use indicatif::HumanCount;
 use parking_lot::Mutex;
 
@@ -97,6 +98,7 @@ impl Summary {
                 let [left, right] = [left.1, right.1].map(|text| (Moment::parse(text).map(Moment::instant), text));
                 left.cmp(&right)
             }
+            Kind::Bytes => BASE64_STANDARD.decode(left.1).ok().cmp(&BASE64_STANDARD.decode(right.1).ok()),
             _ => left.1.cmp(right.1),
         };
         let mut measures = Vec::with_capacity(values.len());

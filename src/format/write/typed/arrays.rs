@@ -13,7 +13,7 @@ use arrow_schema::{ArrowError, DataType, Field, Fields, Schema, SchemaRef, TimeU
 use crate::data::{Column, Frame, Kind, Leaf, MISSING_BOOL, Shape, Slot, Slots, Texts, is_stored_nan, quoted_name};
 use crate::error::{Error, Result};
 use crate::format::Zones;
-use crate::format::read::{cast, relabelled};
+use crate::format::read::{cast, in_seconds, relabelled};
 use crate::format::write::exact;
 use crate::format::{Format, write_json_values};
 
@@ -50,7 +50,7 @@ fn is_kept(of: &DataType, format: Format) -> bool {
     match of {
         Int32 | Float32 | Decimal128(..) | Decimal256(..) | FixedSizeBinary(_) => true,
         Timestamp(unit, _) => *unit != TimeUnit::Second || format == Format::Arrow,
-        Int8 | Int16 | UInt8 | UInt16 | UInt32 | UInt64 | Decimal32(..) | Decimal64(..) | Time64(_) => {
+        Int8 | Int16 | UInt8 | UInt16 | UInt32 | UInt64 | Decimal32(..) | Decimal64(..) | Time64(_) | Duration(_) => {
             format != Format::Avro
         }
         _ => false,
@@ -111,7 +111,7 @@ impl Node {
             Way::Entity(nodes) => DataType::Struct(fields(nodes, zones)),
             Way::List(_, item) => DataType::List(Arc::new(item.field(zones))),
             Way::Union(members) => {
-                return Field::new(&self.name, DataType::Union(union_fields(members, zones), UnionMode::Dense), false);
+                return Field::new(&self.name, DataType::Union(union_fields(members, zones), UnionMode::Dense), true);
             }
         };
         Field::new(&self.name, of, true)
@@ -197,6 +197,9 @@ impl Node {
                 cast(&array, &DataType::Timestamp(*unit, Some("+00:00".into())))
                     .and_then(|array| relabelled(&array, of.clone()))
             }
+            Some(of @ DataType::Duration(unit)) => cast(&array, &in_seconds(*unit))
+                .and_then(|seconds| relabelled(&seconds, DataType::Decimal128(38, 0)))
+                .and_then(|counts| cast(&cast(&counts, &DataType::Int64)?, of)),
             Some(of) => cast(&array, of),
             None => Ok(array),
         })

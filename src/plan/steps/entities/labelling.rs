@@ -1,6 +1,8 @@
 //! `label`: gives entities a `_type` by rules, and an `_id` by their place in the input.
 
-use super::sites::{ID, Sites, TYPE, flags};
+use std::sync::Arc;
+
+use super::sites::{ID, Sites, TYPE, flags, labels_and_ids};
 use crate::data::{Column, Kind, Leaf, Range, Repr, Shape, Slot, Texts, quoted_name};
 use crate::error::{Error, Result};
 use crate::expr::{convert, running};
@@ -47,6 +49,7 @@ impl Builder<'_> {
         self.refuse_nested("label")?;
         // An entity that a JSON input has not shown yet would take a number.
         self.needs_all_keys = true;
+        let ids: Vec<Slot> = labels_and_ids(&rows.shape).iter().map(|(_, id)| id.slot).collect();
         let mut labelling = Labelling { rules, has_applied: vec![false; rules.len()], seen: Vec::new() };
         let from_row = labelling.starting_at(None);
         let pending: Vec<_> =
@@ -56,7 +59,14 @@ impl Builder<'_> {
             return Err(never_applies(&rules[unused], &labelling));
         }
 
+        // All are numbered again, which loses nothing only while each number stands for one occurrence.
+        if ids.iter().any(|id| rows.sources.len() > 1 || !self.numbered.contains(id)) {
+            return Err(Error::meta("`label` would replace the `_id`s that some entities have already")
+                .hint("put all rules in the first `label`, or `rename` the `_id` and `_type` that are there"));
+        }
+
         let sites = Sites::of_ids(&mut rows.shape, None, &mut self.slots);
+        self.numbered.extend(labels_and_ids(&rows.shape).iter().map(|(_, id)| id.slot));
         let (inputs, counted) = (sites.inputs(&|_| false), sites.clone());
         let counts = self.compute(&inputs, Repr::Int, move |frame| Ok(counted.counts(frame)));
         let ends = self.scan(None, &[counts], Repr::Int, running::sum_of_ints(counts));
@@ -66,6 +76,24 @@ impl Builder<'_> {
             Ok(sites.number(frame, &mut next, &mut |_, _, numbers| Some(convert::spell(&numbers.into()).into())))
         });
         Ok(())
+    }
+
+    /// Two `label`s give the same numbers, so that `pull` would take two entities of a union for one.
+    pub(in crate::plan) fn refuse_clashing_labels(&self, sides: [&Shape; 2]) -> Result<()> {
+        let [ours, theirs] = sides.map(|side| {
+            let types = labels_and_ids(side).into_iter().filter_map(|(label, _)| match &label.kind {
+                Kind::Enum(types) => Some(types),
+                _ => None,
+            });
+            types.collect::<Vec<_>>()
+        });
+        let is_one_step = ours.iter().any(|ours| theirs.iter().any(|theirs| Arc::ptr_eq(ours, theirs)));
+        let mut names = ours.iter().flat_map(|types| types.iter());
+        match names.find(|name| theirs.iter().any(|types| types.contains(name))).filter(|_| !is_one_step) {
+            Some(name) => Err(Error::meta(format!("each side has numbered its {} from 1", quoted_name(name)))
+                .hint("`label` after the `union`, or `remove` the `_type` of one side")),
+            None => Ok(()),
+        }
     }
 
     /// `shape` with a `_type`, and an `_id` that is still to be filled, in each entity that a rule may apply to.

@@ -16,6 +16,9 @@ use crate::plan::keys::{Key, key_entity};
 use crate::plan::scope::Rows;
 use crate::sort::key::Order;
 
+/// The flags of the rows in which an entity has the type that is pulled, and the depth of their block.
+type Pulled = (Slot, usize);
+
 impl Builder<'_> {
     fn refuse_nested(&self, step: &str) -> Result<()> {
         let error =
@@ -130,14 +133,18 @@ impl Builder<'_> {
 
     pub(super) fn pull(&mut self, rows: &mut Rows, name: &Name) -> Result<()> {
         self.check_type("pull", rows, name)?;
-        rows.shape =
-            self.with_occurrences(&rows.shape, Some(&name.text), Self::with_references, |builder, entity| {
-                let (id, key) = builder.label_key(&entity, ID)?;
-                let has_id = builder.presence(&text(id));
-                let lacks_id = builder.unless(has_id);
-                builder.refuse_rows(lacks_id, Vec::new(), &format!("a {} has no `_id`", quoted_name(&name.text)));
-                builder.distinct_by("pull", vec![key]).map(|()| entity)
-            })?;
+        let view = |builder: &mut Self, entity: &Shape| {
+            let (label, _) = builder.label_key(entity, TYPE)?;
+            let pulled = (builder.has_label(label, &name.text), builder.depth());
+            builder.with_references(entity, pulled)
+        };
+        rows.shape = self.with_occurrences(&rows.shape, Some(&name.text), view, |builder, entity| {
+            let (id, key) = builder.label_key(&entity, ID)?;
+            let has_id = builder.presence(&text(id));
+            let lacks_id = builder.unless(has_id);
+            builder.refuse_rows(lacks_id, Vec::new(), &format!("a {} has no `_id`", quoted_name(&name.text)));
+            builder.distinct_by("pull", vec![key]).map(|()| entity)
+        })?;
         rows.is_single = false;
         rows.sources.clear();
         rows.forget_text();
@@ -145,37 +152,40 @@ impl Builder<'_> {
     }
 
     /// An entity with each labelled one below it replaced by its `_id`.
-    fn with_references(&mut self, entity: &Shape) -> Result<Shape> {
-        let field = |(name, field): &(String, Shape)| Ok((name.clone(), self.as_reference(field)?));
+    fn with_references(&mut self, entity: &Shape, pulled: Pulled) -> Result<Shape> {
+        let field = |(name, field): &(String, Shape)| Ok((name.clone(), self.as_reference(field, pulled)?));
         entity.fields().iter().map(field).collect::<Result<_>>().map(Shape::Entity)
     }
 
-    fn as_reference(&mut self, shape: &Shape) -> Result<Shape> {
+    fn as_reference(&mut self, shape: &Shape, pulled: Pulled) -> Result<Shape> {
         match shape {
             _ if !has_site(shape, None) => Ok(shape.clone()),
-            Shape::List(list, item) => self.each(*list, |builder| builder.as_reference(item)),
+            Shape::List(list, item) => self.each(*list, |builder| builder.as_reference(item, pulled)),
             Shape::Union(members) => {
-                let members = members.iter().map(|member| self.as_reference(member)).collect::<Result<Vec<_>>>()?;
+                let members =
+                    members.iter().map(|member| self.as_reference(member, pulled)).collect::<Result<Vec<_>>>()?;
                 self.first_present(&members)
             }
             _ => {
-                let Some(label) = type_of(shape.fields(), None) else { return self.with_references(shape) };
+                let Some(label) = type_of(shape.fields(), None) else { return self.with_references(shape, pulled) };
                 let id = Leaf { optional: true, ..Leaf::computed(self.label_key(shape, ID)?.0, Kind::Text) }.into();
                 if !label.optional {
-                    return self.only_reference(shape, id);
+                    return self.only_reference(shape, id, pulled);
                 }
-                let whole = self.with_references(shape)?;
+                let whole = self.with_references(shape, pulled)?;
                 self.first_present(&[id, whole])
             }
         }
     }
 
     /// Where each entity should have a label, a reference is plain text. One that has none must not just vanish.
-    fn only_reference(&mut self, entity: &Shape, id: Shape) -> Result<Shape> {
+    fn only_reference(&mut self, entity: &Shape, id: Shape, (flag, depth): Pulled) -> Result<Shape> {
+        let is_pulled = self.bring_in(&Leaf::computed(flag, Kind::Bool).into(), depth).slots()[0];
         let (id, is_present) = (id.slots()[0], self.presence(entity));
-        let slot = self.compute(&[id, is_present], Repr::Text, move |frame| {
-            let (ids, flags) = (frame.get(id), frame.get(is_present).bools());
-            match ids.presence().iter().zip(flags.iter()).position(|(has_id, is_present)| has_id < is_present) {
+        let slot = self.compute(&[id, is_present, is_pulled], Repr::Text, move |frame| {
+            let (ids, [present, pulled]) = (frame.get(id), [is_present, is_pulled].map(|flag| frame.get(flag).bools()));
+            let is_lost = |(row, has_id): (usize, &u8)| *has_id < present[row] && pulled[row] == 1;
+            match ids.presence().iter().enumerate().position(is_lost) {
                 Some(row) => Err(Error::data("an entity has no `_id`, but stands where others are replaced by theirs")
                     .in_row(row)
                     .hint("add a rule to `label` that covers it")),

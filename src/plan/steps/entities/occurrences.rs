@@ -19,7 +19,7 @@ impl Builder<'_> {
         &mut self,
         row: &Shape,
         wanted: Wanted,
-        view: fn(&mut Self, &Shape) -> Result<Shape>,
+        view: impl Fn(&mut Self, &Shape) -> Result<Shape>,
         build: impl FnOnce(&mut Self, Shape) -> Result<Shape>,
     ) -> Result<Shape> {
         // A first round finds the shape that all have in common, and nothing reads what it computes.

@@ -40,6 +40,16 @@ pub(super) fn for_each_entity<'a>(shape: &'a Shape, visit: &mut impl FnMut(&'a [
     }
 }
 
+/// The `_type` and the `_id` of each site.
+pub(super) fn labels_and_ids(shape: &Shape) -> Vec<(&Leaf, &Leaf)> {
+    let mut found = Vec::new();
+    for_each_entity(shape, &mut |fields| {
+        let id = fields.iter().find(|(name, _)| name == ID).and_then(|(_, id)| id.leaf());
+        found.extend(type_of(fields, None).zip(id));
+    });
+    found
+}
+
 pub(super) fn has_site(shape: &Shape, wanted: Wanted) -> bool {
     let mut found = false;
     for_each_entity(shape, &mut |fields| found |= type_of(fields, wanted).is_some());
