@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::coerce::Term;
-use super::op::{Grouping, Keyed, Op, Sort};
+use super::op::{Grouping, Keyed, Op, Sort, SpelledAlike};
 use super::paths::{self, Location};
 use super::scope::Scope;
 use crate::data::{Form, Kind, Layout, Leaf, Repr, Shape, Slot, SlotSet};
@@ -19,8 +19,20 @@ pub(super) struct Key {
     pub field: Option<Location>,
 }
 
+impl Key {
+    pub fn spelled_alike(&self) -> SpelledAlike {
+        // Two spellings of a guessed value stop the run.
+        let Some(leaf) = self.term.shape.leaf().filter(|leaf| leaf.is_guessed() || !has_spellings(leaf)) else {
+            return SpelledAlike::Nowhere;
+        };
+        let has_markers = leaf.style().is_some_and(|style| !leaf.kind.is_text() || !style.missing.is_empty());
+        let may_be_padded = leaf.kind == Kind::Int && leaf.form != Form::Native;
+        if has_markers || may_be_padded { SpelledAlike::InJson } else { SpelledAlike::Everywhere }
+    }
+}
+
 /// Whether equal values of this leaf can be spelled differently.
-pub(super) fn has_spellings(leaf: &Leaf) -> bool {
+fn has_spellings(leaf: &Leaf) -> bool {
     leaf.form != Form::Native && matches!(leaf.kind, Kind::Float | Kind::Bool | Kind::Datetime | Kind::Time)
 }
 

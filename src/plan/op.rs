@@ -182,6 +182,15 @@ pub(crate) struct Grouping {
     pub is_adjacent: bool,
 }
 
+/// Where every row of a group spells the keys alike, so that any may come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum SpelledAlike {
+    Nowhere,
+    /// JSON has no missing markers and no leading zeros.
+    InJson,
+    Everywhere,
+}
+
 #[derive(Clone)]
 pub(crate) struct Group {
     pub grouping: Grouping,
@@ -191,8 +200,7 @@ pub(crate) struct Group {
     pub output: Slot,
     pub members: Vec<Slot>,
     pub items: SlotSet,
-    /// Whether every row of a group spells the keys alike, so that any may come first.
-    pub is_spelled_alike: bool,
+    pub spelled_alike: SpelledAlike,
     /// If a group may go downstream a piece at a time, the list that it is by the time it is written.
     pub streamed: Option<Slot>,
 }

@@ -1,7 +1,7 @@
 //! Rewrites that save passes, sorts and memory. None changes a result.
 
 use super::liveness::{prune, reads};
-use super::op::{Aggregate, Group, Grouping, Join, Keyed, Op, Sort, Start, Store, Stream, Target};
+use super::op::{Aggregate, Group, Grouping, Join, Keyed, Op, Sort, SpelledAlike, Start, Store, Stream, Target};
 use crate::data::{Layout, Repr, Slot, SlotSet, Slots};
 use crate::lang::ast::JoinKind;
 
@@ -195,12 +195,15 @@ fn skip_restores(ops: &mut Vec<Op>) {
 
 /// `group … | within (sort …)` becomes one sort by both keys.
 fn sort_members(ops: &mut Vec<Op>) {
+    let is_json =
+        matches!(ops.last(), Some(Op::Write(write)) if write.encoder().is_some_and(|it| it.can_stream_lists()));
+    let needed = if is_json { SpelledAlike::InJson } else { SpelledAlike::Everywhere };
     for index in (0..ops.len().saturating_sub(1)).rev() {
         let (Op::Group(group), Op::Each { list, body, .. }) = (&ops[index], &ops[index + 1]) else { continue };
         let keys = body.iter().take_while(|op| matches!(op, Op::Compute(_))).count();
         let is_read_later = reads(&ops[index + 2..]).contains(*list) || !matches!(ops.last(), Some(Op::Write(_)));
         let Some(Op::Sort(sort)) =
-            body.get(keys).filter(|_| *list == group.output && group.is_spelled_alike && !is_read_later)
+            body.get(keys).filter(|_| *list == group.output && group.spelled_alike >= needed && !is_read_later)
         else {
             continue;
         };

@@ -111,6 +111,18 @@ fn group() {
 }
 
 #[test]
+fn a_key_is_spelled_by_its_first_row_though_the_members_are_sorted() {
+    let pipeline = "group by a as g | within g (sort b desc)";
+    let keys = |rows: &str, options: &[&str]| {
+        let found = common::gaul(&[&[pipeline, "--to", "tsv"], options].concat(), format!("a\tb\n{rows}")).text();
+        found.lines().skip(1).map(|line| line.split('\t').next().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(keys("NA\tx\n\ty\n1\tz\n", &[]), ["1", "NA"]);
+    assert_eq!(keys("08\tx\n8\ty\n", &["--types", "a:int"]), ["08"]);
+    assert_eq!(keys("-\tx\n\ty\nk\tz\n", &["--missing", "-"]), ["k", "-"]);
+}
+
+#[test]
 fn aggregate() {
     const CALLS: &str = "aggregate rows = count(), sum(n), mean(x), min(k), max(x), first(t), last(n), count_distinct(n), median(x), \
                          variance(x), unique(c), list(n)";

@@ -13,8 +13,8 @@ use crate::lang::ast::{Expr, ExprKind, Keys, Name, Selection};
 use crate::plan::aggregates::{Reduction, pick};
 use crate::plan::builder::Builder;
 use crate::plan::coerce::Term;
-use crate::plan::keys::{Key, has_spellings, key_entity};
-use crate::plan::op::{Aggregate, Group, Grouping, Op};
+use crate::plan::keys::{Key, key_entity};
+use crate::plan::op::{Aggregate, Group, Grouping, Op, SpelledAlike};
 use crate::plan::paths::{self, Fields};
 use crate::plan::scope::{Aggregation, Rows, Scope};
 use crate::sort::key::Order;
@@ -78,12 +78,11 @@ impl Builder<'_> {
     /// Makes one row for each key, and gives the list of its rows' `item`.
     pub(super) fn group_by(&mut self, step: &'static str, keys: &[Key], item: Shape) -> Result<Shape> {
         let grouping = self.grouping(step, keys, Order::default())?;
-        let is_spelled_alike =
-            keys.iter().all(|key| key.term.shape.leaf().is_some_and(|leaf| leaf.is_guessed() || !has_spellings(leaf)));
+        let spelled_alike = keys.iter().map(Key::spelled_alike).fold(SpelledAlike::Everywhere, Ord::min);
         let members = item.slots();
         let list = Shape::list(item, &mut self.slots);
         let (output, items) = (list.slots()[0], SlotSet::default());
-        self.emit(Op::Group(Group { grouping, order: None, output, members, items, is_spelled_alike, streamed: None }));
+        self.emit(Op::Group(Group { grouping, order: None, output, members, items, spelled_alike, streamed: None }));
         Ok(list)
     }
 
