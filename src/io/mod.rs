@@ -1,9 +1,10 @@
 //! Bytes in and out: sources, sinks, compression, atomic files and spill files.
 //!
-//! Only a [`Stream`] has a thread of its own. Each other operation is split into a short ordered part and a long part that the
-//! engine's workers run side by side.
+//! Only a [`Stream`] and a [`Discarder`] have a thread of their own. Each other operation is split into a short ordered
+//! part and a long part that the engine's workers run side by side.
 
 mod compression;
+mod discarder;
 mod input;
 mod output;
 mod remote;
@@ -13,6 +14,7 @@ mod system;
 mod tests;
 
 pub(crate) use compression::{CodecMemory, Compression, FileName};
+pub(crate) use discarder::Discarder;
 pub(crate) use input::{Block, Input, Location, SharedFile, Stream, Supply};
 pub(crate) use output::{Destination, Finished, Folders, Job, Output, ScratchFolder, Written, uninterrupted};
 pub use output::{ExitingAllocator, clean_up_on_signals};

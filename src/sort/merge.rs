@@ -5,7 +5,6 @@
 
 use std::cmp::Ordering;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -15,6 +14,7 @@ use super::record::Record;
 use super::run::Run;
 use crate::data::Bytes;
 use crate::error::{Result, Signal};
+use crate::io::Discarder;
 use crate::resources::{MIB, Resources, large_buffer};
 
 /// How many runs one merge can take. A window may need a block of each beyond its own size.
@@ -74,13 +74,15 @@ pub(crate) struct Sorted {
     /// See [`super::Sorter::stop_keeping`].
     pub mark: Option<u64>,
     freed: Mutex<Freed>,
+    /// Those of [`Sorted::read_window`]. Each is used again once no frame holds its bytes, to spare the page faults.
+    lent: Mutex<Vec<Buffers>>,
 }
 
 /// The space that has been given back while the runs are read for the last time.
 #[derive(Default)]
 struct Freed {
     of_runs: Vec<u64>,
-    time: Duration,
+    discarder: Discarder,
 }
 
 impl Sorted {
@@ -88,7 +90,14 @@ impl Sorted {
         // The blocks at a window's edges are read twice, so it should be many times as large as those.
         let edges: usize = runs.iter().map(|run| run.block_size).sum();
         let window_size = (8 * edges).max(MIB).min(resources.work / 3);
-        Sorted { window_size, readers: resources.threads, runs, mark: None, freed: Mutex::default() }
+        Sorted {
+            window_size,
+            readers: resources.threads,
+            runs,
+            mark: None,
+            freed: Mutex::default(),
+            lent: Mutex::default(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -121,16 +130,11 @@ impl Sorted {
     /// can take its place, on the disk and in the system's cache.
     pub fn free_before(&self, task: &Task) {
         let (Some(mut freed), Some(&Some(cut))) = (self.freed.try_lock(), task.first()) else { return };
-        // Some file systems first write out what is to be freed. At under a byte a nanosecond, it is left for the end.
-        if freed.time > Duration::from_nanos(freed.of_runs.iter().sum()) + Duration::from_millis(100) {
-            return;
+        let Freed { of_runs, discarder } = &mut *freed;
+        of_runs.resize(self.runs.len(), 0);
+        for (number, (run, freed)) in self.runs.iter().zip(of_runs).enumerate() {
+            *freed += run.free_before(self.blocks_before(number, cut).saturating_sub(1), *freed, discarder);
         }
-        let began = Instant::now();
-        freed.of_runs.resize(self.runs.len(), 0);
-        for (number, (run, freed)) in self.runs.iter().zip(&mut freed.of_runs).enumerate() {
-            *freed += run.free_before(self.blocks_before(number, cut).saturating_sub(1), *freed);
-        }
-        freed.time += began.elapsed();
     }
 
     pub fn free_before_window(&self, window: &Window) {
@@ -198,9 +202,9 @@ impl Sorted {
         mut visit: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<()> {
         let mut is_open = false;
-        for (index, window) in task.windows(2).enumerate() {
-            self.load(window[0].unwrap_or(FIRST), window[1], buffers)?;
-            let next_key = window[1].filter(|_| index + 2 < task.len()).map(|cut| cut.key);
+        for (index, &[from, to]) in task.array_windows().enumerate() {
+            self.load(from.unwrap_or(FIRST), to, buffers)?;
+            let next_key = to.filter(|_| index + 2 < task.len()).map(|cut| cut.key);
             batching.split(&buffers.bytes, &buffers.offsets, &mut is_open, next_key, &mut visit)?;
         }
         Ok(())
@@ -215,12 +219,15 @@ impl Sorted {
 
     /// Calls `visit` once, with the window's records in a buffer of their own.
     pub fn read_window<T>(&self, window: &Window, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
-        let mut buffers = Buffers {
+        let idle = self.lent.lock().extract_if(.., |buffers| Arc::strong_count(&buffers.bytes) == 1).next();
+        let mut buffers = idle.unwrap_or_else(|| Buffers {
             bytes: Arc::new(Vec::with_capacity(self.window_size.min(self.size() as usize) + 128)),
             ..Buffers::default()
-        };
+        });
         self.load(window.from, window.to, &mut buffers)?;
-        visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE))
+        let visited = visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE));
+        self.lent.lock().push(buffers);
+        visited
     }
 
     pub(super) fn for_each_window(
@@ -230,8 +237,8 @@ impl Sorted {
     ) -> Result<()> {
         for task in self.tasks(false) {
             self.free_before(&task);
-            for window in task.windows(2) {
-                self.load(window[0].unwrap_or(FIRST), window[1], buffers)?;
+            for &[from, to] in task.array_windows() {
+                self.load(from.unwrap_or(FIRST), to, buffers)?;
                 visit(&buffers.bytes, &buffers.offsets)?;
             }
         }

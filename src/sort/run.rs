@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::record::Record;
 use crate::data::bytes::{append, prefetch, take_array};
 use crate::error::{Error, Result};
-use crate::io::SpillFile;
+use crate::io::{Discarder, SpillFile};
 use crate::resources::{KIB, Reservation, Spill};
 
 /// A spilled run is written in pieces that stay in the cache.
@@ -154,15 +154,11 @@ impl Run {
     }
 
     /// Gives back the space before `block` but for the first `freed` bytes, if that is worth a call. Tells how much.
-    pub fn free_before(&self, block: usize, freed: u64) -> u64 {
+    pub fn free_before(&self, block: usize, freed: u64, discarder: &Discarder) -> u64 {
         let Storage::File { file, offset, .. } = &self.storage else { return 0 };
         let end = (offset + self.stored_start(block)) / WRITE_SIZE as u64 * WRITE_SIZE as u64;
         let length = end.saturating_sub(offset + freed);
-        if length < 4 * WRITE_SIZE as u64 {
-            return 0;
-        }
-        file.discard(offset + freed, length);
-        length
+        if length >= 4 * WRITE_SIZE as u64 && discarder.accepts(file, offset + freed, length) { length } else { 0 }
     }
 
     /// Gives the run's space back, though other runs keep its file open.
