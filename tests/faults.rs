@@ -77,6 +77,16 @@ fn a_long_plan_needs_few_descriptors() {
 }
 
 #[test]
+fn many_aggregates_of_one_large_group_need_few_descriptors() {
+    let line = |cell: &dyn Fn(usize) -> String| (0..60).map(cell).collect::<Vec<_>>().join("\t") + "\n";
+    let rows: String = (0..1001).map(|row| line(&|column| (row + column).to_string())).collect();
+    let (scratch, header) = (Scratch::new(), line(&|column| format!("s{column}")));
+    scratch.file("in.tsv", format!("{header}{rows}"));
+    let run = "ulimit -n 32; gaul 'aggregate * using median(_) + count_distinct(_)' in.tsv --force-spill 64K";
+    assert_eq!(scratch.shell(run).text(), header + &line(&|column| (1501 + column).to_string()));
+}
+
+#[test]
 fn thousands_of_files_need_few_descriptors() {
     let scratch = scratch(3000);
     scratch.shell(&format!("ulimit -n 64; gaul {FILE_PER_ID} --threads 64 --memory 1G")).text();

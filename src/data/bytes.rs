@@ -90,20 +90,27 @@ pub(crate) fn take_array<const N: usize>(source: &[u8], at: &mut usize) -> [u8; 
     std::array::from_fn(|index| source[*at - N + index])
 }
 
-/// How many of the 32 bytes from two places are the same before one differs, if both buffers have that many.
+/// Where `length` bytes from two places first differ, or else no less than `length`. `None` for long ones, and near the
+/// end of a buffer.
 #[inline(always)]
-fn shared_start(left: &[u8], left_at: usize, right: &[u8], right_at: usize) -> Option<usize> {
-    let [left, right] = [left[left_at..].first_chunk::<32>()?, right[right_at..].first_chunk::<32>()?];
-    let same = wide::u8x32::from(*left).simd_eq(wide::u8x32::from(*right));
-    Some(same.to_bitmask().trailing_ones() as usize)
+fn shared_start(left: &[u8], left_at: usize, right: &[u8], right_at: usize, length: usize) -> Option<usize> {
+    let same = |from: usize| {
+        let [left, right] = [left[left_at + from..].first_chunk::<32>()?, right[right_at + from..].first_chunk()?];
+        Some(u64::from(wide::u8x32::from(*left).simd_eq(wide::u8x32::from(*right)).to_bitmask()))
+    };
+    match length {
+        ..=32 => Some(same(0)?.trailing_ones() as usize),
+        33..=64 => Some((same(0)? | same(32)? << 32).trailing_ones() as usize),
+        _ => None,
+    }
 }
 
 /// Whether `length` bytes of two buffers are the same. Short ones are compared with no call and no branch on the data.
 #[inline(always)]
 pub(crate) fn equal(left: &[u8], left_at: usize, right: &[u8], right_at: usize, length: usize) -> bool {
-    match shared_start(left, left_at, right, right_at) {
-        Some(shared) if length <= 32 => shared >= length,
-        _ => left[left_at..left_at + length] == right[right_at..right_at + length],
+    match shared_start(left, left_at, right, right_at, length) {
+        Some(shared) => shared >= length,
+        None => left[left_at..left_at + length] == right[right_at..right_at + length],
     }
 }
 
@@ -111,10 +118,11 @@ pub(crate) fn equal(left: &[u8], left_at: usize, right: &[u8], right_at: usize, 
 #[inline(always)]
 pub(crate) fn is_after(bytes: &[u8], left: std::ops::Range<usize>, right: std::ops::Range<usize>) -> bool {
     let length = left.len().min(right.len());
-    match shared_start(bytes, left.start, bytes, right.start) {
-        Some(shared) if length <= 32 => {
-            (shared < length) & (bytes[left.start + shared.min(31)] > bytes[right.start + shared.min(31)])
+    match shared_start(bytes, left.start, bytes, right.start, length) {
+        Some(shared) => {
+            let at = shared.min(length.saturating_sub(1));
+            (shared < length) & (bytes[left.start + at] > bytes[right.start + at])
         }
-        _ => bytes[left] > bytes[right],
+        None => bytes[left] > bytes[right],
     }
 }

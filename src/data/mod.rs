@@ -24,7 +24,7 @@ mod types;
 pub(crate) use column::{Column, List, MISSING_BOOL, MISSING_INT, NO_ROW, STORED_NAN, is_stored_nan, owners};
 pub(crate) use frame::Frame;
 pub(crate) use key_table::KeyTable;
-pub(crate) use packing::Layout;
+pub(crate) use packing::{CellPacker, Layout, Packer};
 pub(crate) use shape::{CellStyle, Form, Leaf, Origin, Shape};
 pub(crate) use slot::{Repr, Slot, SlotSet, Slots};
 pub(crate) use table::{Cells, Piece, Table, pieces};

@@ -82,8 +82,7 @@ impl Layout {
             }
         };
         let cells: Vec<Column> = self.cells.iter().map(|&slot| frame.get(slot).clone()).collect();
-        let pieces = pieces(&cells.iter().collect::<Vec<_>>(), self.separator);
-        Packer { fields: self.fields.iter().map(source).collect(), pieces, separator: self.separator }
+        Packer { fields: self.fields.iter().map(source).collect(), cells: CellPacker::new(&cells, self.separator) }
     }
 
     /// The frame of the packed rows at `rows` in `bytes`. Its texts go on pointing into `bytes`.
@@ -190,36 +189,29 @@ enum Source {
 /// Packs the rows of one frame.
 pub(crate) struct Packer {
     fields: Vec<Source>,
-    pieces: Vec<Piece>,
-    separator: u8,
+    cells: CellPacker,
 }
 
 impl Packer {
     #[inline(always)]
     pub fn pack(&self, row: usize, out: &mut Vec<u8>) {
+        self.pack_and_locate(row, out);
+    }
+
+    /// Also tells where in `out` the cells start.
+    #[inline(always)]
+    pub fn pack_and_locate(&self, row: usize, out: &mut Vec<u8>) -> usize {
         if !self.fields.is_empty() {
             self.pack_fields(row, out);
         }
         let start = out.len();
-        for Piece { texts, cells, is_plain } in &self.pieces {
-            let range = texts.ranges[row];
-            if !is_plain && range.of(&texts.bytes).is_some_and(|cell| self.needs_quotes(cell)) {
-                out.truncate(start);
-                return self.pack_cells_as_texts(row, out);
-            }
-            range.append_to(&texts.bytes, out);
-            if range.is_missing() {
-                out.resize(out.len() + cells - 1, self.separator);
-            }
-            out.push(self.separator);
-        }
-        if let Some(last) = out[start..].last_mut() {
-            *last = b'\n';
-        }
+        self.cells.pack(row, out, |cell| self.needs_quotes(cell));
+        start
     }
 
     fn needs_quotes(&self, cell: &[u8]) -> bool {
-        cell.iter().fold(false, |found, &byte| found | (byte == self.separator) | matches!(byte, b'"' | b'\n' | b'\r'))
+        let separator = self.cells.separator;
+        cell.iter().fold(false, |found, &byte| found | (byte == separator) | matches!(byte, b'"' | b'\n' | b'\r'))
     }
 
     fn pack_fields(&self, row: usize, out: &mut Vec<u8>) {
@@ -248,8 +240,46 @@ impl Packer {
             }
         }
     }
+}
 
-    fn pack_cells_as_texts(&self, row: usize, out: &mut Vec<u8>) {
+/// Packs the table cells of one frame's rows.
+pub(crate) struct CellPacker {
+    pieces: Vec<Piece>,
+    separator: u8,
+}
+
+impl CellPacker {
+    pub fn new(cells: &[Column], separator: u8) -> CellPacker {
+        CellPacker { pieces: pieces(&cells.iter().collect::<Vec<_>>(), separator), separator }
+    }
+
+    /// About the bytes of all rows.
+    pub fn size(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.texts.size() + piece.texts.len()).sum()
+    }
+
+    /// Appends a line, or texts if `is_awkward` holds for a cell that is not from a plain table.
+    #[inline(always)]
+    pub fn pack(&self, row: usize, out: &mut Vec<u8>, is_awkward: impl Fn(&[u8]) -> bool) {
+        let start = out.len();
+        for Piece { texts, cells, is_plain } in &self.pieces {
+            let range = texts.ranges[row];
+            if !is_plain && range.of(&texts.bytes).is_some_and(&is_awkward) {
+                out.truncate(start);
+                return self.pack_as_texts(row, out);
+            }
+            range.append_to(&texts.bytes, out);
+            if range.is_missing() {
+                out.resize(out.len() + cells - 1, self.separator);
+            }
+            out.push(self.separator);
+        }
+        if let Some(last) = out[start..].last_mut() {
+            *last = b'\n';
+        }
+    }
+
+    fn pack_as_texts(&self, row: usize, out: &mut Vec<u8>) {
         for Piece { texts, cells, .. } in &self.pieces {
             let mut parts = texts.get(row).unwrap_or_default().splitn(*cells, |&byte| byte == self.separator);
             for cell in (0..*cells).map(|_| parts.next().unwrap_or_default()) {

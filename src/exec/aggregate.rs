@@ -3,6 +3,9 @@
 //! Each worker combines rows in a hash table of up to `work` bytes for as long as that shrinks them, and from then on
 //! sends them to the sorter as they are. A record's payload is the length of its accumulators' states, those states,
 //! and a row. A row that stands alone has no states. With states, it is the first of those that they stand for.
+//! With no accumulators there is only the row, which for `distinct` is [`abridged`].
+
+use std::sync::Arc;
 
 use super::engine::{Engine, Upstream};
 use super::group::{Room, check_spellings, first_rows};
@@ -12,9 +15,9 @@ use super::sorting::{Outlet, after_step, positions};
 use crate::data::bytes::{put_varint, take_varint};
 use crate::data::{Column, Frame, KeyTable, NO_ROW, Range, Texts, TextsBuilder, owners};
 use crate::error::Result;
-use crate::expr::aggregate::{Accumulator, Update};
+use crate::expr::aggregate::{Accumulator, Overflow, Update};
 use crate::plan::op::Aggregate;
-use crate::sort::{Batch, Sorter, Writer, put_position, take_position};
+use crate::sort::{Batch, Sorter, Writer, abridged, put_position, take_position};
 
 /// After this many rows, a table in which nearly every row has made a group is given up without waiting for it to fill.
 const TRIAL_ROWS: usize = 100_000;
@@ -29,6 +32,15 @@ fn accumulators(aggregate: &Aggregate) -> Vec<Box<dyn Accumulator>> {
 
 fn width(aggregate: &Aggregate) -> usize {
     aggregate.cells.map_or(1, |(_, width)| width)
+}
+
+/// Whether only each group's first row is of any use.
+fn takes_firsts(aggregate: &Aggregate) -> bool {
+    aggregate.calls.is_empty() && aggregate.grouping.spellings.is_empty()
+}
+
+fn is_abridged(aggregate: &Aggregate) -> bool {
+    takes_firsts(aggregate) && aggregate.grouping.firsts.is_none()
 }
 
 impl Engine<'_> {
@@ -61,12 +73,15 @@ impl Engine<'_> {
         outlet: &mut dyn Outlet,
     ) -> Result<()> {
         let keyed = &aggregate.grouping.keyed;
-        let (mut rows, mut starts, mut states) = (batch.payloads.clone(), batch.starts.clone(), Vec::new());
-        if aggregate.calls.is_empty() && aggregate.grouping.spellings.is_empty() {
-            // Only each group's first row is of any use.
-            rows = starts[..batch.groups()].iter().map(|&start| rows[start as usize]).collect();
-            starts = (0..=rows.len() as u32).collect();
-        }
+        let first_rows =
+            || batch.starts[..batch.groups()].iter().map(|&start| batch.payloads[start as usize]).collect();
+        let (bytes, mut rows) = if is_abridged(aggregate) {
+            abridged::first_rows(batch)
+        } else {
+            (Arc::clone(batch.bytes), if takes_firsts(aggregate) { first_rows() } else { batch.payloads.clone() })
+        };
+        let starts = if takes_firsts(aggregate) { (0..=rows.len() as u32).collect() } else { batch.starts.clone() };
+        let mut states = Vec::new();
         for (row, index) in rows.iter_mut().zip(0..).filter(|_| !aggregate.calls.is_empty()) {
             let mut at = row.start as usize;
             let length = take_varint(batch.bytes, &mut at) as usize;
@@ -74,13 +89,13 @@ impl Engine<'_> {
             row.start = (at + length) as u32;
         }
         let first = rows[0];
-        let frame = keyed.layout.unpack(batch.bytes, rows);
+        let frame = keyed.layout.unpack(&bytes, rows);
         let (mut fold, mut room) = open.take().unwrap_or_else(|| {
             let fold = if batch.ends {
                 Fold::new(aggregate, &frame, &starts)
             } else {
                 // A group that goes on must not hold the window's buffer.
-                Fold::new(aggregate, &keyed.layout.unpack_one(batch.bytes, first), &[0, 1])
+                Fold::new(aggregate, &keyed.layout.unpack_one(&bytes, first), &[0, 1])
             };
             (fold, Room::default())
         });
@@ -88,11 +103,10 @@ impl Engine<'_> {
         let positions: Vec<u64> = tails.iter().map(|&tail| take_position(batch.bytes, tail as usize)).collect();
         fold.add(&frame, &starts, &positions, batch.bytes, &states)?;
         if !batch.ends {
-            let most = self.resources.work / 4 / fold.accumulators.len().max(1);
-            fold.accumulators
-                .iter_mut()
-                .filter(|state| state.size() > most)
-                .try_for_each(|state| state.spill(self.resources))?;
+            if Overflow::takeable(&mut fold.accumulators) > self.resources.work / 4 {
+                let overflow = fold.overflow.get_or_insert_with(|| Overflow::new(self.resources, width(aggregate)));
+                overflow.take(&mut fold.accumulators)?;
+            }
             room.fit(
                 fold.accumulators.iter().map(|state| state.size()).sum(),
                 self.resources,
@@ -114,8 +128,12 @@ impl Engine<'_> {
 fn push_alone(aggregate: &Aggregate, writer: &mut Writer, frame: &Frame, at: At) -> Result<()> {
     let (keyed, has_states) = (&aggregate.grouping.keyed, !aggregate.calls.is_empty());
     let (keys, packer) = (frame.get(keyed.key).texts(), keyed.layout.packer(frame));
+    let is_abridged = is_abridged(aggregate);
     for (row, (key, position)) in keys.ranges.iter().zip(positions(keyed, frame, at)).enumerate() {
         let payload = |out: &mut Vec<u8>| {
+            if is_abridged {
+                return abridged::pack(&packer, row, key.of(&keys.bytes).unwrap_or_default(), out);
+            }
             if has_states {
                 out.push(0);
             }
@@ -131,6 +149,7 @@ pub(super) struct Fold<'a> {
     aggregate: &'a Aggregate,
     firsts: Frame,
     accumulators: Vec<Box<dyn Accumulator>>,
+    overflow: Option<Overflow>,
 }
 
 impl<'a> Fold<'a> {
@@ -138,7 +157,7 @@ impl<'a> Fold<'a> {
     pub fn new(aggregate: &'a Aggregate, rows: &Frame, starts: &[u32]) -> Fold<'a> {
         let (firsts, mut accumulators) = (first_rows(&aggregate.grouping, rows, starts), accumulators(aggregate));
         accumulators.iter_mut().for_each(|state| state.resize(firsts.len() * width(aggregate)));
-        Fold { aggregate, firsts, accumulators }
+        Fold { aggregate, firsts, accumulators, overflow: None }
     }
 
     /// `states` says which rows stand for others, and where in `bytes` their states are.
@@ -170,7 +189,8 @@ impl<'a> Fold<'a> {
     }
 
     /// An error's row is an origin of the first rows.
-    pub fn finish(self) -> Result<Frame> {
+    pub fn finish(mut self) -> Result<Frame> {
+        self.overflow.map_or(Ok(()), |overflow| overflow.settle(&mut self.accumulators))?;
         let mut frame = match width(self.aggregate) {
             1 => self.firsts,
             width => self.firsts.gather(
@@ -265,7 +285,7 @@ impl Table {
         self.rows += frame.len();
     }
 
-    fn flush(&self, writer: &mut Writer) -> Result<()> {
+    fn flush(&self, aggregate: &Aggregate, writer: &mut Writer) -> Result<()> {
         let mut states = Vec::new();
         for (group, first) in self.firsts.iter().enumerate() {
             states.clear();
@@ -276,6 +296,7 @@ impl Table {
                     out.extend_from_slice(&states);
                 }
                 first.packed.append_to(&self.arena, out);
+                out.extend(is_abridged(aggregate).then_some(abridged::WHOLE));
             };
             let key = &self.keys.key(group)[..first.key_length as usize];
             writer.push(|out| out.extend_from_slice(key), |out| put_position(out, first.position), payload)?;
@@ -321,7 +342,7 @@ impl Feed for CombineFeed<'_> {
         // A few groups that keep their values must not make records too large to merge.
         let room = self.room / if groups < 64 { 8 } else { 1 };
         if table.size() > room || (rows >= TRIAL_ROWS && groups > rows / 10 * 9) {
-            table.flush(&mut self.writer)?;
+            table.flush(aggregate, &mut self.writer)?;
             // Groups that keep every value have not shrunk either, and are better filled one at a time in the merge.
             let has_shrunk = 2 * groups <= rows && (groups < 64 || table.size() < 24 * rows + 400 * groups);
             self.table = has_shrunk.then(|| Table::new(aggregate, table.generation + 1));
@@ -331,7 +352,7 @@ impl Feed for CombineFeed<'_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.table.take().map_or(Ok(()), |table| table.flush(&mut self.writer))?;
+        self.table.take().map_or(Ok(()), |table| table.flush(self.aggregate, &mut self.writer))?;
         self.writer.flush()
     }
 }

@@ -21,7 +21,7 @@ impl Builder<'_> {
         let keys = Arc::new(Mutex::new(Vec::new()));
         self.rehearse(slot, |builder, slot| {
             let term = super::coerce::Term::new(Leaf::computed(slot, Kind::Text), "the key", builder.span);
-            builder.distinct_by("distinct", vec![Key { names: vec!["key".to_owned()], term, field: None }])?;
+            builder.distinct_by("distinct", vec![Key { names: vec!["key".to_owned()], term, field: None }], false)?;
             let keys = Arc::clone(&keys);
             let see = move |key: &[u8]| {
                 let mut keys = keys.lock();

@@ -8,7 +8,7 @@ use super::scope::Scope;
 use crate::data::{Form, Kind, Layout, Leaf, Repr, Shape, Slot, SlotSet};
 use crate::error::{Error, Result};
 use crate::lang::ast::{self, KeyItem};
-use crate::sort::key::{self, Order};
+use crate::sort::key::{self, KeyCell, Order};
 
 /// One of a step's KEYS.
 pub(super) struct Key {
@@ -107,6 +107,23 @@ impl Builder<'_> {
 
     pub fn key_of_keys(&mut self, keys: &[Key], order: Order) -> Result<Slot> {
         self.key_of(&keys.iter().map(|key| (key.term.shape.clone(), order)).collect::<Vec<_>>(), false)
+    }
+
+    /// A key in no useful order, which is quicker to make and to sort. `None` unless `keys` are table cells that suit it.
+    pub fn key_of_cells(&mut self, keys: &[Key]) -> Option<Slot> {
+        let separator =
+            |leaf: &Leaf| if let Repr::Cell(byte) = self.slots.repr(leaf.slot) { Some(*byte) } else { None };
+        let suits = |leaf: &&Leaf| separator(leaf).is_some() && !has_spellings(leaf);
+        let mut leaves: Vec<&Leaf> =
+            keys.iter().map(|key| key.term.shape.leaf().filter(suits)).collect::<Option<_>>()?;
+        // As they lie in the table.
+        leaves.sort_by_key(|leaf| leaf.slot);
+        let separator = separator(leaves.first()?)?;
+        let cell =
+            |leaf: &Leaf| KeyCell { read: leaf.slot, cleaned: self.cleaned(leaf).slot, is_int: leaf.kind == Kind::Int };
+        let cells: Vec<KeyCell> = leaves.into_iter().map(cell).collect();
+        let inputs: Vec<Slot> = cells.iter().flat_map(|cell| [cell.read, cell.cleaned]).collect();
+        Some(self.compute(&inputs, Repr::Text, move |frame| Ok(key::encode_cells(&cells, separator, frame))))
     }
 
     pub fn keyed(&self, step: &'static str, key: Slot, keys: &[Key]) -> Keyed {

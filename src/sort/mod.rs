@@ -4,6 +4,7 @@
 //! memory while the store has room and else in a spill file. A run keeps the first key of each of its blocks. These
 //! keys cut the whole order into windows, each of which any worker can load and order by itself ([`merge`]).
 
+pub(crate) mod abridged;
 mod batch;
 pub(crate) mod key;
 mod merge;

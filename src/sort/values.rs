@@ -16,10 +16,6 @@ impl GroupedValues {
         GroupedValues(Sorter::new(resources, None))
     }
 
-    pub fn resources(&self) -> Arc<Resources> {
-        Arc::clone(self.0.resources())
-    }
-
     /// Adds pairs of a group and a binary key.
     pub fn add(&self, values: impl Iterator<Item = (u32, impl AsRef<[u8]>)>) -> Result<()> {
         let mut writer = self.0.writer(true);
@@ -33,13 +29,15 @@ impl GroupedValues {
         writer.flush()
     }
 
-    /// Calls `visit` in order with each group and key, and whether the pair differs from the one before.
-    pub fn for_each(self, mut visit: impl FnMut(usize, &[u8], bool)) -> Result<()> {
+    /// Calls `visit` with the group of each different pair.
+    pub fn for_each_distinct(self, mut visit: impl FnMut(usize)) -> Result<()> {
         let mut last = Vec::new();
         self.0.finish(false)?.for_each_window(&mut Buffers::default(), |bytes, offsets| {
             let mut before = last.as_slice();
             for key in offsets.iter().map(|&offset| Record::at(bytes, offset as usize).sort_key(bytes)) {
-                visit((word(key, 0) as u32).swap_bytes() as usize, &key[4..], key != before);
+                if key != before {
+                    visit((word(key, 0) as u32).swap_bytes() as usize);
+                }
                 before = key;
             }
             last = before.to_vec();

@@ -87,6 +87,11 @@ fn distinct() {
     holds("retain c, x | distinct", |rows, _| {
         firsts(rows, &["c", "x"]).iter().map(|row| retained(row, &["c", "x"])).collect()
     });
+    for (pipeline, columns) in
+        [("retain k, n, c | distinct", ["k", "n", "c"]), ("retain t, c, k | distinct", ["t", "c", "k"])]
+    {
+        holds(pipeline, |rows, _| firsts(rows, &columns).iter().map(|row| retained(row, &columns)).collect());
+    }
     holds("distinct by n | sort c", |rows, _| sorted(&firsts(rows, &["n"]), &["c"]));
 }
 
@@ -162,6 +167,54 @@ fn pivot() {
     holds("pivot count() rows n column c", |rows, _| {
         each_group(rows, &["n"], |group| cells(group, &unique(values(rows, "c")), &|cell| json!(cell.len())))
     });
+}
+
+#[test]
+fn quantiles_and_distinct_counts_of_large_groups() {
+    let quantile = |rows: &[Row], name: &str, share: f64| {
+        let mut values = numbers(rows, name);
+        values.sort_by(f64::total_cmp);
+        let place = values.len().checked_sub(1)? as f64 * share;
+        let [lower, upper] = [place.floor(), place.ceil()].map(|place| values[place as usize]);
+        Some(lower + (upper - lower) * place.fract())
+    };
+    // `half` has two values, so most candidates tie.
+    let calls = "set half = id % 2 | aggregate a = quantile(x, 0), b = quantile(n, 0.3), d = count_distinct(k), \
+                 e = quantile(id, 1), f = median(half), g = count_distinct(t)";
+    holds(calls, |rows, _| {
+        let rows: Vec<Row> =
+            rows.iter().map(|row| with(row, json!({"half": row["id"].as_i64().unwrap() % 2}))).collect();
+        each_group(&rows, &[], |all| {
+            json!({
+                "a": quantile(all, "x", 0.0), "b": quantile(all, "n", 0.3), "d": unique(values(all, "k")).len(),
+                "e": quantile(all, "id", 1.0), "f": quantile(all, "half", 0.5), "g": unique(values(all, "t")).len(),
+            })
+        })
+    });
+    holds("pivot median(x) + count_distinct(n) column c keys sas, none, afr, eas, nfe", |rows, _| {
+        let cell = |name: &str| {
+            let rows: Vec<Row> = rows.iter().filter(|row| row["c"] == name).cloned().collect();
+            quantile(&rows, "x", 0.5).map(|median| median + unique(values(&rows, "n")).len() as f64)
+        };
+        vec![with(&Row::new(), json!({"sas": cell("sas"), "afr": cell("afr"), "eas": cell("eas"), "nfe": cell("nfe")}))]
+    });
+}
+
+#[test]
+fn distinct_sees_through_spellings_in_any_batch() {
+    // Only some batches have a quoted cell, a marker or an odd int.
+    let plain: String = (1..3000).map(|n| format!("c\t{}\t4\" gel\n", n % 1500)).collect();
+    let odd = "c\t-0\t4\" gel\nc\tNA\tx\nc\t\tx\nc\t.\tx\nc\t1\t\"a\tb\"\nc\t7\t4\" gel\n";
+    let scratch = Scratch::new();
+    scratch.file("a.tsv", format!("c\tn\tt\n{plain}{odd}{plain}{odd}"));
+    scratch.file("b.tsv", format!("c\tn\tt\n{plain}{odd}c\t+7\t4\" gel\nc\t007\t4\" gel\n{plain}"));
+    let firsts: String = plain.lines().take(1500).map(|line| format!("{line}\n")).collect();
+    for input in [&["a.tsv"][..], &["b.tsv", "--types", "n:int"]] {
+        for settings in [&[][..], &["--force-spill", "2K"], &["--force-spill", "32K", "--threads", "3"]] {
+            let found = scratch.gaul(&[&["distinct"], input, settings].concat(), "").text();
+            assert!(found == format!("c\tn\tt\n{firsts}c\tNA\tx\nc\t1\t\"a\tb\"\n"), "{input:?} with {settings:?}");
+        }
+    }
 }
 
 #[test]

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Accumulator, Place, Update};
+use super::{Accumulator, Place, Spillable, Update};
 use crate::data::bytes::{put_varint, take_varint};
 use crate::data::{Column, Frame, KeyTable, List, NO_ROW, Range, Slot, Texts, TextsBuilder};
 use crate::error::Result;
-use crate::resources::Resources;
-use crate::sort::GroupedValues;
 
 struct Entry {
     group: u32,
@@ -17,7 +15,7 @@ struct Entry {
     place: Place,
 }
 
-pub(super) struct Collect {
+pub(crate) struct Collect {
     /// If there is one, a group keeps one entry for each key.
     key: Option<Slot>,
     /// The values, and the slot of the list's items. Without them the entries are counted.
@@ -29,13 +27,14 @@ pub(super) struct Collect {
     lasts: Vec<u32>,
     arena: Vec<u8>,
     scratch: Vec<u8>,
-    spilled: Option<GroupedValues>,
+    /// The number of each group's keys, if they were counted elsewhere.
+    pub(super) counts: Option<Vec<i64>>,
 }
 
 impl Collect {
     pub fn new(key: Option<Slot>, value: Option<(Slot, Slot)>) -> Collect {
         let (keys, entries, lasts) = (KeyTable::default(), Vec::new(), Vec::new());
-        Collect { key, value, keys, entries, lasts, arena: Vec::new(), scratch: Vec::new(), spilled: None }
+        Collect { key, value, keys, entries, lasts, arena: Vec::new(), scratch: Vec::new(), counts: None }
     }
 
     /// `index` is the entry's number, which is the count of entries if it is new.
@@ -52,6 +51,15 @@ impl Collect {
                 self.entries.push(Entry { group, previous, value, place });
             }
         }
+    }
+
+    /// Each entry's group and key.
+    pub(super) fn keys(&self) -> impl Iterator<Item = (u32, &[u8])> {
+        self.entries.iter().enumerate().map(|(index, entry)| (entry.group, self.key_of(index)))
+    }
+
+    pub(super) fn forget_keys(&mut self) {
+        *self = Collect { lasts: vec![NO_ROW; self.lasts.len()], ..Collect::new(self.key, None) };
     }
 
     fn key_of(&self, entry: usize) -> &[u8] {
@@ -118,13 +126,7 @@ impl Accumulator for Collect {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Column> {
-        let mut counts = vec![0i64; self.lasts.len()];
-        if let Some(resources) = self.spilled.as_ref().map(GroupedValues::resources) {
-            self.spill(&resources)?;
-        }
-        if let Some(spilled) = self.spilled {
-            spilled.for_each(|group, _, is_new| counts[group] += i64::from(is_new))?;
-        }
+        let mut counts = self.counts.take().unwrap_or_else(|| vec![0; self.lasts.len()]);
         self.entries.iter().for_each(|entry| counts[entry.group as usize] += 1);
         let Some((_, item)) = self.value else { return Ok(counts.into()) };
         // An entry whose place was lowered came from a later part, and so no longer ties with any before it.
@@ -139,14 +141,7 @@ impl Accumulator for Collect {
         self.keys.size() + self.arena.len() + self.entries.len() * size_of::<Entry>() + self.lasts.len() * 4
     }
 
-    fn spill(&mut self, resources: &Arc<Resources>) -> Result<()> {
-        if self.value.is_some() {
-            return Ok(());
-        }
-        let spilled = self.spilled.take().unwrap_or_else(|| GroupedValues::new(resources));
-        spilled.add(self.entries.iter().enumerate().map(|(index, entry)| (entry.group, self.key_of(index))))?;
-        *self =
-            Collect { lasts: vec![NO_ROW; self.lasts.len()], spilled: Some(spilled), ..Collect::new(self.key, None) };
-        Ok(())
+    fn spillable(&mut self) -> Option<Spillable<'_>> {
+        self.value.is_none().then_some(Spillable::Distinct(self))
     }
 }

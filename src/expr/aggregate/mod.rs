@@ -5,15 +5,17 @@
 
 mod collect;
 mod exact;
+mod overflow;
 mod pick;
 mod quantile;
+mod selection;
 mod sums;
 
-use std::sync::Arc;
+pub(crate) use overflow::Overflow;
+use overflow::Spillable;
 
 use crate::data::{Column, Frame, Slot};
 use crate::error::Result;
-use crate::resources::Resources;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Function {
@@ -138,9 +140,8 @@ pub(crate) trait Accumulator: Send {
     fn finish(self: Box<Self>) -> Result<Column>;
     /// The bytes in use.
     fn size(&self) -> usize;
-    /// Moves what it can to a sorter of its own. After this it is only updated, merged into and finished.
-    fn spill(&mut self, _resources: &Arc<Resources>) -> Result<()> {
-        Ok(())
+    fn spillable(&mut self) -> Option<Spillable<'_>> {
+        None
     }
 }
 

@@ -1,24 +1,22 @@
 //! Exact quantiles, of R's type 7.
 
-use std::sync::Arc;
-
-use super::{Accumulator, Update};
-use crate::data::bytes::{put_varint, take_array, take_varint, word};
+use super::selection::neighbours;
+use super::{Accumulator, Spillable, Update};
+use crate::data::bytes::{put_varint, take_array, take_varint};
 use crate::data::{Column, Slot};
 use crate::error::Result;
-use crate::resources::Resources;
-use crate::sort::GroupedValues;
 use crate::sort::key::{float_of_rank, float_rank};
 
-pub(super) struct Quantile {
+pub(crate) struct Quantile {
     floats: Slot,
     share: f64,
     /// Each value's rank among all floats, and its group.
-    values: Vec<(u64, u32)>,
+    pub(super) values: Vec<(u64, u32)>,
     counts: Vec<usize>,
     /// The values' ranks, group by group, and where each group's end.
     gathered: std::cell::OnceCell<(Vec<u64>, Vec<usize>)>,
-    spilled: Option<GroupedValues>,
+    /// The ranks on either side of each group's quantile, if they were found elsewhere.
+    pub(super) found: Option<Vec<[u64; 2]>>,
 }
 
 impl Quantile {
@@ -29,7 +27,7 @@ impl Quantile {
             values: Vec::new(),
             counts: Vec::new(),
             gathered: std::cell::OnceCell::new(),
-            spilled: None,
+            found: None,
         }
     }
 
@@ -42,6 +40,11 @@ impl Quantile {
             ends[group as usize] += 1;
         }
         (ranks, ends)
+    }
+
+    /// For each group, the number of its values and the place of the lower neighbour among them.
+    pub(super) fn places(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.counts.iter().map(|&count| (count, self.position(count).0))
     }
 
     /// Which of `count` sorted values is the lower neighbour, and how far on to the next the quantile lies.
@@ -80,33 +83,20 @@ impl Accumulator for Quantile {
     }
 
     fn finish(mut self: Box<Self>) -> Result<Column> {
-        let mut neighbours = vec![[f64::NAN; 2]; self.counts.len()];
-        if let Some(resources) = self.spilled.as_ref().map(GroupedValues::resources) {
-            self.spill(&resources)?;
-        }
-        if let Some(spilled) = self.spilled.take() {
-            let mut seen = vec![0usize; self.counts.len()];
-            spilled.for_each(|group, rank, _| {
-                let side = seen[group].wrapping_sub(self.position(self.counts[group]).0);
-                neighbours[group]
-                    .get_mut(side)
-                    .into_iter()
-                    .for_each(|value| *value = float_of_rank(word(rank, 0).swap_bytes()));
-                seen[group] += 1;
-            })?;
-        } else {
+        let found = self.found.take().unwrap_or_else(|| {
             let (mut ranks, ends) = self.gather();
-            for (group, &count) in self.counts.iter().enumerate().filter(|(_, count)| **count > 0) {
-                let (_, &mut lower, above) =
-                    ranks[ends[group] - count..ends[group]].select_nth_unstable(self.position(count).0);
-                neighbours[group] = [lower, above.iter().copied().min().unwrap_or(lower)].map(float_of_rank);
-            }
-        }
+            let of_group = |((count, place), end): ((usize, usize), usize)| {
+                neighbours(&mut ranks[end - count..end], place, u64::MAX)
+            };
+            self.places().zip(ends).map(of_group).collect()
+        });
+        // The highest rank, which a group with no values has, is that of a NaN.
+        let found = found.into_iter().map(|ranks| ranks.map(float_of_rank));
         let quantile = |([lower, upper], &count): ([f64; 2], &usize)| match self.position(count).1 {
             way if way == 0.0 || lower == upper => lower,
             way => (1.0 - way) * lower + way * upper,
         };
-        Ok(neighbours.into_iter().zip(&self.counts).map(quantile).collect::<Vec<f64>>().into())
+        Ok(found.zip(&self.counts).map(quantile).collect::<Vec<f64>>().into())
     }
 
     fn size(&self) -> usize {
@@ -114,8 +104,7 @@ impl Accumulator for Quantile {
         self.values.len() * 32 + self.counts.len() * 16
     }
 
-    fn spill(&mut self, resources: &Arc<Resources>) -> Result<()> {
-        let spilled = self.spilled.get_or_insert_with(|| GroupedValues::new(resources));
-        spilled.add(self.values.drain(..).map(|(rank, group)| (group, rank.to_be_bytes())))
+    fn spillable(&mut self) -> Option<Spillable<'_>> {
+        Some(Spillable::Quantile(self))
     }
 }

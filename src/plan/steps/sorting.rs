@@ -104,10 +104,15 @@ impl Builder<'_> {
                 field: None,
             }));
         }
-        self.distinct_by("distinct", keys)
+        self.distinct_by("distinct", keys, by.is_none())
     }
 
-    pub(in crate::plan) fn distinct_by(&mut self, step: &'static str, keys: Vec<Key>) -> Result<()> {
+    pub(in crate::plan) fn distinct_by(
+        &mut self,
+        step: &'static str,
+        keys: Vec<Key>,
+        is_whole_row: bool,
+    ) -> Result<()> {
         if self.is_sorted_by(keys.iter()) {
             return self.in_partition_order(&self.partition(step, keys), None, |builder, key| {
                 let is_first = builder.position_is(key, |position| position == 1);
@@ -117,6 +122,10 @@ impl Builder<'_> {
         let row_id = self.row_id();
         let mut grouping = self.grouping(step, &keys, Order::ANY)?;
         (grouping.firsts, grouping.has_keys) = (None, true);
+        // With fewer cells, or beside others that are carried, the usual key is as quick.
+        if is_whole_row && keys.len() > 2 {
+            grouping.keyed.key = self.key_of_cells(&keys).unwrap_or(grouping.keyed.key);
+        }
         self.emit(Op::Aggregate(Aggregate { grouping, calls: Vec::new(), cells: None }));
         self.restore(step, row_id, &keys)
     }

@@ -13,14 +13,17 @@
 //! | list | 0x02 before each item, then 0x01 |
 
 mod columns;
+mod lines;
 
 use std::cmp::Ordering;
+use std::fmt::NumBuffer;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use wide::u8x16;
 
 pub(crate) use self::columns::encode;
+pub(crate) use self::lines::{KeyCell, encode_cells};
 use crate::data::bytes::put_varint;
 use crate::data::number::{self, Decimal};
 use crate::data::time::{Moment, parse_time};

@@ -143,7 +143,7 @@ impl Builder<'_> {
             let has_id = builder.presence(&text(id));
             let lacks_id = builder.unless(has_id);
             builder.refuse_rows(lacks_id, Vec::new(), &format!("a {} has no `_id`", quoted_name(&name.text)));
-            builder.distinct_by("pull", vec![key]).map(|()| entity)
+            builder.distinct_by("pull", vec![key], false).map(|()| entity)
         })?;
         rows.is_single = false;
         rows.sources.clear();
