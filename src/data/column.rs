@@ -181,7 +181,7 @@ impl Column {
             Column::Int(values) => values.iter().map(|&value| u8::from(value != MISSING_INT)).collect(),
             Column::Float(values) => values.iter().map(|value| u8::from(!value.is_nan())).collect(),
             Column::Bool(values) => values.iter().map(|&value| u8::from(value != MISSING_BOOL)).collect(),
-            Column::List(list) => list.offsets.windows(2).map(|pair| u8::from(pair[0] < pair[1])).collect(),
+            Column::List(list) => list.offsets.array_windows().map(|[start, end]| u8::from(start < end)).collect(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Numbers as text: reading, exact comparison and writing.
 
 use std::cmp::Ordering;
+use std::fmt::NumBuffer;
 use std::hint::select_unpredictable as select;
 
 use super::bytes::{first_bytes, two_words, word};
@@ -275,7 +276,7 @@ pub(crate) fn compare_spelled(left: &[u8], right: &[u8]) -> Option<Ordering> {
 
 #[inline]
 pub(crate) fn write_int(value: i64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
+    out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes());
 }
 
 /// The shortest text that reads back as `value`, which is not NaN. Whole numbers below 1e15 have no point.

@@ -1,5 +1,7 @@
 //! What a column that is already there can hold. A database would round or respell anything else without a word.
 
+use std::fmt::NumBuffer;
+
 use super::writing::{Cells, Column, Table};
 use crate::data::number::{Decimal, parse_float, parse_int};
 use crate::data::time::{Moment, parse_time};
@@ -65,7 +67,8 @@ impl Capacity {
 
     /// What is no number or no time at all is left to the database, which refuses it or keeps it as text.
     fn holds(self, kind: &Kind, value: &[u8]) -> bool {
-        let is_plain_int = || parse_int(value).is_some_and(|int| itoa::Buffer::new().format(int).as_bytes() == value);
+        let is_plain_int =
+            || parse_int(value).is_some_and(|int| int.format_into(&mut NumBuffer::new()).as_bytes() == value);
         let number = Decimal::parse(value);
         let equals = |spelling: String| {
             number.zip(Decimal::parse(spelling.as_bytes())).is_none_or(|(left, right)| left.compare(&right).is_eq())
@@ -132,7 +135,7 @@ impl Capacities {
             let error = match (cells, capacity) {
                 (Cells::Texts(texts), _) => texts.iter().enumerate().find_map(|(row, text)| unfit(row, text?)),
                 (Cells::Ints(values), Capacity::Float32 | Capacity::Float64) => (values.iter().enumerate())
-                    .find_map(|(row, &value)| unfit(row, itoa::Buffer::new().format(value?).as_bytes())),
+                    .find_map(|(row, &value)| unfit(row, value?.format_into(&mut NumBuffer::new()).as_bytes())),
                 _ => None,
             };
             error.map_or(Ok(()), Err)?;

@@ -59,7 +59,7 @@ impl Postgres {
                 Some(file) => CertificateDer::pem_file_iter(file)?.collect::<Result<_, _>>()?,
                 None => rustls_native_certs::load_native_certs().certs,
             });
-            let tls = rustls::ClientConfig::builder_with_provider(crate::io::tls_provider());
+            let tls = rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
             let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
             let mut client = config.connect(tokio_postgres_rustls::MakeRustlsConnect::new(tls))?;
             client.batch_execute("SET timezone = 'UTC'; SET extra_float_digits = 3; SET intervalstyle = 'iso_8601'")?;

@@ -1,5 +1,7 @@
 //! What the drivers share to give a query's rows as JSONL.
 
+use std::fmt::NumBuffer;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::data::quoted_name;
@@ -48,7 +50,7 @@ impl Value<'_> {
         match *self {
             Value::Null => out.extend_from_slice(b"null"),
             Value::Bool(value) => out.extend_from_slice(if value { b"true" } else { b"false" }),
-            Value::Int(value) => out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes()),
+            Value::Int(value) => out.extend_from_slice(value.format_into(&mut NumBuffer::new()).as_bytes()),
             Value::Float(value) if value.is_nan() => out.extend_from_slice(b"null"),
             Value::Float(value) if value.is_infinite() => {
                 out.extend_from_slice(if value < 0.0 { b"-1e999" } else { b"1e999" })

@@ -21,9 +21,9 @@ const EXPANSION: f64 = 3.5;
 pub(super) fn check_spellings(grouping: &Grouping, firsts: &Frame, rows: &Frame, starts: &[u32]) -> Result<()> {
     for (name, slot) in &grouping.spellings {
         let (firsts, spellings) = (firsts.get(*slot).texts(), rows.get(*slot).texts());
-        for (first, bounds) in firsts.iter().zip(starts.windows(2)) {
+        for (first, &[start, end]) in firsts.iter().zip(starts.array_windows()) {
             let check = |row| check_spelling(name, first, spellings.get(row as usize));
-            (bounds[0]..bounds[1]).try_for_each(check).map_err(|error| error.at(grouping.keyed.span))?;
+            (start..end).try_for_each(check).map_err(|error| error.at(grouping.keyed.span))?;
         }
     }
     Ok(())

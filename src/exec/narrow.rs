@@ -99,9 +99,9 @@ impl Feed for NarrowFeed<'_> {
 /// For each row of an exploded list, the row and the item that it comes from.
 pub(super) fn exploded(list: &List, keeps_empty: bool) -> (Vec<u32>, Vec<u32>) {
     let (mut rows, mut items) = (Vec::with_capacity(list.items.len()), Vec::with_capacity(list.items.len()));
-    for (bounds, row) in list.offsets.windows(2).zip(0..) {
-        items.extend(bounds[0]..bounds[1]);
-        items.extend((keeps_empty && bounds[0] == bounds[1]).then_some(NO_ROW));
+    for (&[start, end], row) in list.offsets.array_windows().zip(0..) {
+        items.extend(start..end);
+        items.extend((keeps_empty && start == end).then_some(NO_ROW));
         rows.resize(items.len(), row);
     }
     (rows, items)

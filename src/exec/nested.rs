@@ -141,8 +141,8 @@ pub(super) fn apply(op: &Op, mut frame: Frame, outer: Option<&Frame>, sides: &Si
             starts
                 .iter_mut()
                 .skip(1)
-                .zip(owners.windows(2))
-                .for_each(|(is_start, pair)| *is_start |= pair[0] != pair[1]);
+                .zip(owners.array_windows())
+                .for_each(|(is_start, [before, owner])| *is_start |= before != owner);
             let column = at_origin(&frame, (scan.kernel)(&frame, &starts, &mut Carry::default()));
             frame.set(scan.output, column.map_err(|error| error.at(scan.span))?);
         }
@@ -161,8 +161,8 @@ pub(super) fn apply(op: &Op, mut frame: Frame, outer: Option<&Frame>, sides: &Si
         Op::Window(aggregate) => {
             let (rows, starts) = order(&frame, aggregate.grouping.keyed.key);
             let mut groups = vec![0; frame.len()];
-            for (bounds, group) in starts.windows(2).zip(0..) {
-                rows[bounds[0] as usize..bounds[1] as usize].iter().for_each(|&row| groups[row as usize] = group);
+            for (&[start, end], group) in starts.array_windows().zip(0..) {
+                rows[start as usize..end as usize].iter().for_each(|&row| groups[row as usize] = group);
             }
             let results = fold(aggregate, frame.clone(), &rows, &starts)?;
             aggregate.calls.iter().for_each(|&(_, output)| frame.set(output, results.get(output).gather(&groups)));

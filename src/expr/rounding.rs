@@ -1,5 +1,6 @@
 //! Rounding as on paper: by the decimal that is written for a number, with ties away from zero.
 
+use std::fmt::NumBuffer;
 use std::io::Write;
 
 use crate::data::number::{Decimal, POWERS_OF_TEN, parse_float, write_int};
@@ -58,8 +59,8 @@ pub(crate) fn to_digits(value: f64, digits: i64) -> f64 {
 /// [`to_digits`] of a number that is beyond the range of a float.
 pub(crate) fn write_to_digits(exact: &Decimal, digits: i64, out: &mut Vec<u8>) {
     let (whole, power) = leading_digits(exact, digits);
-    let mut buffer = itoa::Buffer::new();
-    let whole = buffer.format(whole);
+    let mut buffer = NumBuffer::new();
+    let whole = whole.format_into(&mut buffer);
     let (first, fraction) = whole.split_at(1);
     let fraction = fraction.trim_end_matches('0');
     let (sign, point) = (if exact.is_negative { "-" } else { "" }, if fraction.is_empty() { "" } else { "." });

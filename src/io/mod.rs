@@ -19,7 +19,7 @@ pub(crate) use input::{Block, Input, Location, SharedFile, Stream, Supply};
 pub(crate) use output::{Destination, Finished, Folders, Job, Output, ScratchFolder, Written, uninterrupted};
 pub use output::{ExitingAllocator, clean_up_on_signals};
 #[cfg(feature = "databases")]
-pub(crate) use remote::{CONNECT_TIME, check_password, decoded, parse_url, tls_provider, url_name};
+pub(crate) use remote::{CONNECT_TIME, check_password, decoded, parse_url, url_name};
 pub(crate) use remote::{download, local_path, scheme};
 pub(crate) use spill::{SpillFile, Stretch};
 pub(crate) use system::standard_output;

@@ -19,7 +19,7 @@ impl Pool {
     /// Takes `bytes`, if at least `spare` more stay free.
     pub fn reserve(self: &Arc<Self>, bytes: usize, spare: usize) -> Option<Reservation> {
         let take = |free: usize| free.checked_sub(bytes).filter(|&left| left >= spare);
-        self.free.fetch_update(Relaxed, Relaxed, take).ok()?;
+        self.free.try_update(Relaxed, Relaxed, take).ok()?;
         Some(Reservation { pool: Arc::clone(self), bytes })
     }
 }

@@ -191,7 +191,7 @@ fn has_fast_pext() -> bool {
 fn extract_bits(word: u64, mut mask: u64) -> u64 {
     let (mut bits, mut count) = (0, 0);
     while mask != 0 {
-        let (low, rest) = (mask.trailing_zeros(), mask & mask.wrapping_add(mask & mask.wrapping_neg()));
+        let (low, rest) = (mask.trailing_zeros(), mask & mask.wrapping_add(mask.isolate_lowest_one()));
         bits |= (word & (mask ^ rest)) >> low << count;
         count += (!(mask >> low)).trailing_zeros();
         mask = rest;

@@ -1,5 +1,7 @@
 //! Reduces serde's data model to gaul's: plain values, lists and entities. Enums are laid out as in `serde_json`.
 
+use std::fmt::NumBuffer;
+
 use serde::ser::{self, Serialize, Serializer};
 
 use super::Fault;
@@ -35,7 +37,7 @@ impl Listener for AsKey<'_> {
     fn take(&mut self, event: Event) -> Taken {
         match event {
             Event::Text(key) => self.0.take(Event::Key(key)),
-            Event::Int(key) => self.0.take(Event::Key(itoa::Buffer::new().format(key))),
+            Event::Int(key) => self.0.take(Event::Key(key.format_into(&mut NumBuffer::new()))),
             _ => Err(Fault("a map's key must be a string or an integer".to_owned())),
         }
     }

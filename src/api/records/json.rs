@@ -1,5 +1,7 @@
 //! Rust values as JSON text. `serde_json` would write an infinite float as `null`, and so lose it.
 
+use std::fmt::NumBuffer;
+
 use serde::Serialize;
 
 use super::Fault;
@@ -34,7 +36,7 @@ impl Listener for Json {
             Event::Float(f64::INFINITY) => text.extend(b"1e999"),
             Event::Float(f64::NEG_INFINITY) => text.extend(b"-1e999"),
             Event::Float(value) => text.extend(zmij::Buffer::new().format_finite(value).bytes()),
-            Event::Int(value) => text.extend(itoa::Buffer::new().format(value).bytes()),
+            Event::Int(value) => text.extend(value.format_into(&mut NumBuffer::new()).bytes()),
             Event::Bool(value) => text.extend(if value { "true" } else { "false" }.bytes()),
             Event::Text(value) | Event::Key(value) => {
                 serde_json::to_writer(&mut *text, value).map_err(|error| Fault(error.to_string()))?;

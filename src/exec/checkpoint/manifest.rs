@@ -1,7 +1,7 @@
 //! The manifest: a line that names its format, a header, and an entry for each piece of work that was finished.
 //!
 //! It is only appended to, so a kill can at most cut the last entry short, and that one is then ignored. Header and
-//! entries are bincode behind a length and a checksum. Memory: one entry at a time.
+//! entries are postcard behind a length and a checksum. Memory: one entry at a time.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -20,7 +20,7 @@ use crate::sort::StoredRun;
 
 const NAME: &[u8] = b"gaul checkpoint ";
 /// To be raised with any change to what is stored, in the manifest or in runs.
-const VERSION: &[u8] = b"2\n";
+const VERSION: &[u8] = b"3\n";
 const DAMAGED: &str = "is damaged";
 /// Eight bytes of length and four of checksum.
 const FRAME: u64 = 12;
@@ -156,7 +156,7 @@ impl Manifest {
     }
 
     fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let body = bincode::serde::encode_to_vec(value, bincode::config::standard()).map_err(io::Error::other)?;
+        let body = postcard::to_vec(value).map_err(io::Error::other)?;
         let frame = [&(body.len() as u64).to_le_bytes()[..], &libdeflater::crc32(&body).to_le_bytes(), &body].concat();
         self.file.write_all_at(&frame, self.length)?;
         self.length += frame.len() as u64;
@@ -178,8 +178,7 @@ impl Manifest {
         if libdeflater::crc32(&body) != u32::from_le_bytes(checksum) {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let (value, _) =
-            bincode::serde::decode_from_slice(&body, bincode::config::standard()).map_err(io::Error::other)?;
+        let value = postcard::from_bytes(&body).map_err(io::Error::other)?;
         Ok(Some((value, offset + FRAME + length)))
     }
 }

@@ -31,8 +31,8 @@ impl Intervals {
             false => Node { start, end, greatest_end: end, row },
         };
         let mut nodes: Vec<Node> = starts.iter().zip(ends).zip(0..).map(node).collect();
-        for bounds in groups.windows(2) {
-            let nodes = &mut nodes[bounds[0] as usize..bounds[1] as usize];
+        for &[start, end] in groups.array_windows() {
+            let nodes = &mut nodes[start as usize..end as usize];
             nodes.sort_by(|left, right| left.start.total_cmp(&right.start));
             mark_ends(nodes);
         }

@@ -117,8 +117,8 @@ fn pair(join: &Join, tally: &Tally, open: &mut OpenKey, batch: &Batch, worker: &
         let pairs = Frame::new(ids.len()).with(join.row_id, ids.split_off(0));
         worker.push(pairs.with(join.right_key, Texts::new(Arc::clone(bytes), rows.split_off(0))), false, None)
     };
-    for bounds in batch.starts.windows(2) {
-        let (start, end) = (bounds[0] as usize, bounds[1] as usize);
+    for &[start, end] in batch.starts.array_windows() {
+        let (start, end) = (start as usize, end as usize);
         let is_right = |tail: &&u32| batch.bytes[**tail as usize] == Side::Right as u8;
         let (mut rights, lefts) =
             batch.payloads[start..end].split_at(batch.tails[start..end].iter().take_while(is_right).count());

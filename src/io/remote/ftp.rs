@@ -22,17 +22,17 @@ impl From<FtpError> for Failure {
 
 fn open_socket(address: std::net::SocketAddr) -> Result<TcpStream, FtpError> {
     let socket = TcpStream::connect_timeout(&address, CONNECT_TIME);
-    socket.and_then(|socket| socket.set_read_timeout(Some(SILENCE)).map(|()| socket)).map_err(FtpError::ConnectionError)
+    socket.and_then(|socket| socket.set_read_timeout(Some(SILENCE)).map(|()| socket)).map_err(FtpError::Io)
 }
 
 fn connect(url: &Url, user: &str, password: &str) -> Result<FtpStream, FtpError> {
-    let addresses = url.socket_addrs(|| Some(21)).map_err(FtpError::ConnectionError)?;
-    let mut socket = Err(FtpError::BadResponse);
+    let addresses = url.socket_addrs(|| Some(21)).map_err(FtpError::Io)?;
+    let mut socket = Err(FtpError::Io(std::io::ErrorKind::AddrNotAvailable.into()));
     for address in addresses {
         socket = socket.or_else(|_| open_socket(address));
     }
     let socket = socket?;
-    let server = socket.peer_addr().map_err(FtpError::ConnectionError)?;
+    let server = socket.peer_addr().map_err(FtpError::Io)?;
     // The data comes from the server itself, whichever host its reply names.
     let open_data = move |named: std::net::SocketAddr| open_socket((server.ip(), named.port()).into());
     let mut ftp = FtpStream::connect_with_stream(socket)?.passive_stream_builder(open_data);
@@ -68,7 +68,7 @@ pub(super) fn download(url: &Url, supply: &mut Supply) -> Result<()> {
             Ok(begun) => begun,
             Err(failure) => return Ok(Err(failure)),
         };
-        let copied = supply.copy(&mut transfer, done)?.map_err(FtpError::ConnectionError);
+        let copied = supply.copy(&mut transfer, done)?.map_err(FtpError::Io);
         Ok(match (copied.and_then(|()| transfer.finish()), size) {
             (_, Some(size)) if size as u64 == *done => Ok(()),
             (Ok(()), Some(size)) => Err(Failure::Passing(format!("the file has {size} bytes"))),

@@ -1,7 +1,5 @@
 //! Downloads over HTTP, which S3 shares.
 
-use std::sync::Arc;
-
 use ureq::http::{Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
@@ -11,18 +9,9 @@ use super::{CONNECT_TIME, Failure, SILENCE, retrying};
 use crate::error::Result;
 use crate::io::{Compression, FileName, Supply};
 
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but the database drivers use it and it builds in seconds"
-)]
-pub(crate) fn tls_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
 /// Certificates are checked against the system's, or those that `SSL_CERT_FILE` names.
 pub(super) fn agent(url: &Url) -> Agent {
-    let provider = tls_provider();
-    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).unversioned_rustls_crypto_provider(provider);
+    let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
     let config = Agent::config_builder()
         .tls_config(tls.build())
         .https_only(url.scheme() == "https")

@@ -7,8 +7,6 @@ mod s3;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-#[cfg(feature = "databases")]
-pub(crate) use http::tls_provider;
 pub(super) use s3::Upload;
 use url::Url;
 

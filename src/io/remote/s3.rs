@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::io::Supply;
 use crate::resources::MIB;
 
-const SIGNED_FOR: Duration = Duration::from_secs(3600);
+const SIGNED_FOR: Duration = Duration::from_hours(1);
 
 /// It doubles with every thousand parts, of which there can be ten thousand, so that the largest object fits.
 const FIRST_PART_SIZE: u64 = 8 * MIB as u64;
@@ -150,7 +150,9 @@ impl Upload {
         self.object.writing(|| {
             let action =
                 bucket.complete_multipart_upload(credentials.as_ref(), key, id, self.tags.iter().map(String::as_str));
-            let reply = body(self.agent.post(action.sign(SIGNED_FOR).as_str()).send(action.body()))?;
+            let url = action.sign(SIGNED_FOR);
+            let parts = action.body().map_err(|cause| Failure::Lasting(cause.to_string()))?;
+            let reply = body(self.agent.post(url.as_str()).send(parts))?;
             // The status is sent before the outcome is known.
             let is_done = reply.contains("<CompleteMultipartUploadResult");
             if is_done {

@@ -99,7 +99,13 @@ fn len(builder: &mut Builder, call: &Call) -> Result<Shape> {
     }
     let (list, _) = builder.as_list(&term)?;
     let leaf = builder.result(Kind::Int, [], &[list], move |frame| {
-        Ok(frame.get(list).list().offsets.windows(2).map(|ends| i64::from(ends[1] - ends[0])).collect::<Vec<i64>>())
+        Ok(frame
+            .get(list)
+            .list()
+            .offsets
+            .array_windows()
+            .map(|[start, end]| i64::from(end - start))
+            .collect::<Vec<i64>>())
     });
     Ok(leaf.into())
 }
@@ -109,7 +115,7 @@ fn reverse(builder: &mut Builder, call: &Call) -> Result<Shape> {
     let Shape::List(list, item) = term.shape else { return text::reverse(builder, &term) };
     let reversed = builder.compute(&[list], builder.slots.repr(list).clone(), move |frame| {
         let lists = frame.get(list).list();
-        let backwards: Vec<u32> = lists.offsets.windows(2).flat_map(|ends| (ends[0]..ends[1]).rev()).collect();
+        let backwards: Vec<u32> = lists.offsets.array_windows().flat_map(|&[start, end]| (start..end).rev()).collect();
         Ok(List { items: lists.items.gather(&backwards).into(), ..lists })
     });
     Ok(Shape::List(reversed, item))

@@ -268,7 +268,7 @@ fn needs_escapes(bytes: &[u8], range: Range) -> bool {
     let (start, length) = (range.start as usize, range.length());
     match bytes.get(start..).and_then(<[u8]>::first_chunk) {
         Some(&block) if length <= 16 => {
-            let low = (u8x16::new(block) & u8x16::splat(0xFE)).simd_eq(u8x16::splat(0));
+            let low = (u8x16::from_array(block) & u8x16::splat(0xFE)).simd_eq(u8x16::splat(0));
             (low.to_bitmask().trailing_zeros() as usize) < length
         }
         _ => range.of(bytes).is_some_and(|text| memchr::memchr2(0, 1, text).is_some()),
@@ -309,8 +309,8 @@ fn write_maybe_number(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
     }
     let Some(number) = Decimal::parse(text) else { return write_text(bytes, range, out) };
     write_number(&number, out);
-    let mut plain = itoa::Buffer::new();
-    match number.to_int().map_or(Ordering::Greater, |value| text.cmp(plain.format(value).as_bytes())) {
+    let mut plain = NumBuffer::new();
+    match number.to_int().map_or(Ordering::Greater, |value| text.cmp(value.format_into(&mut plain).as_bytes())) {
         Ordering::Equal => out.push(PLAIN),
         side => {
             out.push(PLAIN.wrapping_add_signed(side as i8));

@@ -118,7 +118,7 @@ impl Key {
     }
 
     pub fn observe_repeats(&mut self, owners: &[u32]) {
-        self.seen.repeats |= owners.windows(2).any(|pair| pair[0] == pair[1]);
+        self.seen.repeats |= owners.array_windows().any(|[before, owner]| before == owner);
     }
 
     pub fn observe_values(&mut self, spelling: &Spelling, bytes: &[u8], values: &[Range]) {

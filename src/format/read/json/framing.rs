@@ -56,7 +56,7 @@ impl JsonFile {
             let (opens, closes) = (curly.equal(b'{') & outside, curly.equal(b'}') & outside);
             let (commas, mut brackets, mut ahead) = (lanes.equal(b',') & outside, opens | closes, u64::MAX);
             loop {
-                let bracket = brackets & brackets.wrapping_neg();
+                let bracket = brackets.isolate_lowest_one();
                 let before = ahead & bracket.wrapping_sub(1);
                 if depth == 1 && is_in_array && commas & before != 0 {
                     found = Some(Boundary { at: base + (commas & before).ilog2() as usize, is_in_array: true });

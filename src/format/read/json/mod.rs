@@ -216,7 +216,7 @@ impl JsonDecoder {
         let (place, rest) = (chunk.place_of_byte(misfit.at), &chunk.bytes()[misfit.at..]);
         let mut jiter = Jiter::new(rest).with_allow_inf_nan();
         let value = &rest[..jiter.next_skip().map_or(rest.len(), |()| jiter.current_index())];
-        let value = shown(value.strip_prefix(b"\"").and_then(|text| text.strip_suffix(b"\"")).unwrap_or(value));
+        let value = shown(value.strip_circumfix(b"\"", b"\"").unwrap_or(value));
         let found = match rest.first() {
             Some(b'"') => format!("the text {value}"),
             Some(b'{') => format!("the object {value}"),

@@ -43,7 +43,7 @@ impl Column {
 #[inline]
 pub(in crate::format::read) fn cells(table: &Table, place: usize) -> impl Iterator<Item = Range> + Clone {
     let starts = table.starts.get(place..).unwrap_or_default();
-    starts.windows(2).step_by(table.width).map(|pair| Range { start: pair[0], end: pair[1] - 1 })
+    starts.array_windows().step_by(table.width).map(|&[start, next]| Range { start, end: next - 1 })
 }
 
 /// The columns of a table whose header has `written` names, or that is empty and has no header at all.

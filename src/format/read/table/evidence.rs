@@ -41,8 +41,7 @@ impl Evidence {
 
     /// The narrowest kind that is left, as its bit.
     pub fn narrowest(self) -> u16 {
-        let left = !self.0 & ALL_KINDS;
-        left & left.wrapping_neg()
+        (!self.0 & ALL_KINDS).isolate_lowest_one()
     }
 
     pub fn kind(self) -> Kind {

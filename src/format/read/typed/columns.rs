@@ -1,5 +1,6 @@
 //! Arrow arrays as columns.
 
+use std::fmt::NumBuffer;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -215,7 +216,7 @@ fn spelled(array: &ArrayRef, kind: &Kind) -> Result<Texts, Fault> {
         }
         DataType::Int64 => {
             for &value in array.as_primitive::<Int64Type>().values() {
-                texts.push(Some(itoa::Buffer::new().format(value).as_bytes()));
+                texts.push(Some(value.format_into(&mut NumBuffer::new()).as_bytes()));
             }
             return Ok(texts.finish());
         }
@@ -231,8 +232,8 @@ fn copied(strings: &StringArray) -> Texts {
     let offsets = strings.value_offsets();
     let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
     let mut ranges = vec![Range::MISSING; strings.len()];
-    for (range, bounds) in ranges.iter_mut().zip(offsets.windows(2)) {
-        *range = Range::new(bounds[0] as usize - first, bounds[1] as usize - first);
+    for (range, &[start, end]) in ranges.iter_mut().zip(offsets.array_windows()) {
+        *range = Range::new(start as usize - first, end as usize - first);
     }
     // The padding lets the last values be read a block at a time too.
     Texts::new(Arc::new([&strings.value_data()[first..last], &[0; 32]].concat()), ranges)

@@ -39,7 +39,7 @@ impl Read for Runs<'_> {
 fn find_run(text: &[u8]) -> Option<usize> {
     let mut at = 0;
     while let Some(window) = text[at..].first_chunk::<{ 16 + RUN - 1 }>() {
-        let from = |shift: usize| u8x16::new(window[shift..].first_chunk().copied().unwrap_or_default());
+        let from = |shift: usize| u8x16::from_array(window[shift..].first_chunk().copied().unwrap_or_default());
         match (from(0).simd_eq(from(1)) & from(0).simd_eq(from(2)) & from(0).simd_eq(from(3))).to_bitmask() {
             0 => at += 16,
             starts => return Some(at + starts.trailing_zeros() as usize),
