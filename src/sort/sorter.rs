@@ -137,7 +137,7 @@ impl Sorter {
         let most_runs = merge::most_runs(&self.resources, self.state.lock().block_size);
         while runs.len() > most_runs {
             // Each merge of `fan_in` runs leaves one. Only as many are merged as must be, in a share for each worker.
-            let excess = runs.len() - most_runs / 2;
+            let excess = runs.len() - most_runs;
             // Between passes the arenas are idle, so a merge can take more runs if that saves a level.
             let widest = runs.len().div_ceil(most_runs / 2).clamp(most_runs, most_runs * if is_shared { 4 } else { 1 });
             let fan_in = (excess.div_ceil(self.resources.threads) + 1).min(widest);
