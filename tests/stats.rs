@@ -132,13 +132,13 @@ fn a_terminal_gets_a_bar_that_is_gone_before_the_rows_come() {
 #[test]
 fn the_spill_does_not_leap_when_runs_become_too_many_for_one_merge() {
     let scratch = Scratch::new();
-    let [fewest, between @ .., most] = [12, 14, 16, 18, 20, 22].map(|thousands| {
+    let sizes = [12, 14, 16, 18, 20, 22].map(|thousands| {
         let rows = (0..thousands * 1000).map(|n| format!("{}\t{}", n * 7919 % 10007, "x".repeat(90)));
         scratch.file("a.tsv", table("k\tv", rows));
         let report = stats(&scratch, &["sort k", "a.tsv"], &["--threads", "1", "--force-spill", "16K"]);
         (report["spilled_bytes"].as_u64().unwrap(), report.to_string().contains("longer"))
     });
-    assert!(!fewest.1 && most.1);
-    let sizes = [&[fewest][..], &between, &[most]].concat();
+    let [(_, do_fewest_merge_early), .., (_, do_most_merge_early)] = sizes;
+    assert!(!do_fewest_merge_early && do_most_merge_early);
     assert!(sizes.array_windows().all(|[before, after]| after.0 - before.0 < 4 * 200_000), "{sizes:?}");
 }
