@@ -353,6 +353,21 @@ fn pull_asks_nothing_of_the_entities_that_it_leaves() {
 }
 
 #[test]
+fn pull_passes_over_no_entity_for_lack_of_an_id() {
+    let row = |other: &str| format!(r#"{{"a":{{"_type":"P","_id":"1"}},"b":{other}}}"#);
+    for other in [r#"{"_type":"P","n":1}"#, r#"[{"c":{"_type":"P"}}]"#] {
+        gaul(&["pull P"], row(other)).fails(1, &["a P has no `_id`"]);
+    }
+    assert_eq!(gaul(&["pull P | retain _id", "--to", "csv"], row(r#"[{"_type":"Q"}]"#)).text(), "_id\n1\n");
+}
+
+#[test]
+fn deduplicate_gives_an_entity_without_an_id_that_of_its_equals() {
+    let rows = r#"{"_type":"A","k":1} {"_type":"A","_id":"x","k":1} {"_type":"A","_id":"y","k":1}"#;
+    assert_eq!(gaul(&["deduplicate A by k | retain _id", "--to", "csv"], rows).text(), "_id\nx\nx\nx\n");
+}
+
+#[test]
 fn a_name_in_where_means_one_field() {
     let scratch = Scratch::new();
     scratch.file("person.tsv", "id\n1\n");

@@ -8,6 +8,7 @@ use self::sites::{ID, TYPE, for_each_entity, has_site, type_of};
 use super::join::{Joining, Naming};
 use crate::data::{Kind, Leaf, Repr, Shape, Slot, quoted_name};
 use crate::error::{Error, Result};
+use crate::expr::aggregate::{Function, Rank};
 use crate::expr::running;
 use crate::lang::ast::{Expr, JoinKeys, JoinKind, Keys, Name, Source};
 use crate::plan::builder::Builder;
@@ -53,13 +54,12 @@ impl Builder<'_> {
         self.renumber(rows, Some(&name.text), |builder, entities| {
             let (keys, (own, _)) =
                 (builder.keys(Some(by), &builder.scope(&entities))?, builder.label_key(&entities.shape, ID)?);
-            let values = key_entity(&keys)?;
-            builder.in_partition_order(&builder.partition("deduplicate", keys), None, |builder, key| {
-                let first = builder.scan(key, &[own], Repr::Text, running::first(own));
-                // Entities of which nothing is known are not known to be the same.
-                let has_key = builder.presence(&values);
-                Ok(builder.choose(&[has_key], &[text(first), text(own)])?.slots()[0])
-            })?
+            let (values, first) = (key_entity(&keys)?, builder.slots.add(Repr::Text));
+            let pick = Function::Pick { value: own, rank: Rank::First };
+            builder.window(&builder.partition("deduplicate", keys), vec![(pick, first)])?;
+            // Entities of which nothing is known are not known to be the same.
+            let has_key = builder.presence(&values);
+            Ok(builder.choose(&[has_key], &[text(first), text(own)])?.slots()[0])
         })
     }
 
@@ -133,6 +133,8 @@ impl Builder<'_> {
 
     pub(super) fn pull(&mut self, rows: &mut Rows, name: &Name) -> Result<()> {
         self.check_type("pull", rows, name)?;
+        let problem = format!("a {} has no `_id`", quoted_name(&name.text));
+        self.refuse_type_without_id(&rows.shape, &name.text, &problem)?;
         let view = |builder: &mut Self, entity: &Shape| {
             let (label, _) = builder.label_key(entity, TYPE)?;
             let pulled = (builder.has_label(label, &name.text), builder.depth());
@@ -142,13 +144,34 @@ impl Builder<'_> {
             let (id, key) = builder.label_key(&entity, ID)?;
             let has_id = builder.presence(&text(id));
             let lacks_id = builder.unless(has_id);
-            builder.refuse_rows(lacks_id, Vec::new(), &format!("a {} has no `_id`", quoted_name(&name.text)));
+            builder.refuse_rows(lacks_id, Vec::new(), &problem);
             builder.distinct_by("pull", vec![key], false).map(|()| entity)
         })?;
         rows.is_single = false;
         rows.sources.clear();
         rows.forget_text();
         Ok(())
+    }
+
+    /// A place that never has an `_id` is no site, so an entity of the type would be passed over there.
+    fn refuse_type_without_id(&mut self, shape: &Shape, name: &str, problem: &str) -> Result<()> {
+        match shape {
+            Shape::Leaf(_) => Ok(()),
+            Shape::List(list, item) => self
+                .each(*list, |builder| builder.refuse_type_without_id(item, name, problem).map(|()| Shape::clone(item)))
+                .map(drop),
+            Shape::Union(members) => {
+                members.iter().try_for_each(|member| self.refuse_type_without_id(member, name, problem))
+            }
+            Shape::Entity(fields) => {
+                let label = shape.field(TYPE).and_then(Shape::leaf).filter(|label| label.kind.is_text());
+                if let (Some(label), None) = (label, type_of(fields, None)) {
+                    let is_wanted = self.has_label(label.slot, name);
+                    self.refuse_rows(is_wanted, Vec::new(), problem);
+                }
+                fields.iter().try_for_each(|(_, field)| self.refuse_type_without_id(field, name, problem))
+            }
+        }
     }
 
     /// An entity with each labelled one below it replaced by its `_id`.
