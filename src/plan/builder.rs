@@ -107,6 +107,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Columns computed from `inputs`, which must name every slot that `kernel` reads, those in lists too.
+    /// No value may depend on its row's place in the batch, since a pass can end between two kernels.
     pub fn compute_many(
         &mut self,
         inputs: &[Slot],

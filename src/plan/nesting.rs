@@ -42,20 +42,16 @@ impl Builder<'_> {
     pub fn item(&mut self, list: &Shape, index: Option<Slot>) -> Shape {
         let Shape::List(list, item) = list else { return list.clone() };
         let list = *list;
-        let inputs: Vec<Slot> = std::iter::once(list).chain(index).collect();
-        let picks = self.compute(&inputs, Repr::Int, move |frame| {
-            let (lists, indexes) = (frame.get(list).list(), index.map(|index| frame.get(index).ints()));
-            let pick = |row| {
-                let (items, index) = (lists.range(row), indexes.as_ref().map_or(0, |indexes| indexes[row]));
-                let at = if index < 0 && index != MISSING_INT { index + items.len() as i64 } else { index };
-                if (0..items.len() as i64).contains(&at) { items.start as i64 + at } else { NO_ROW.into() }
-            };
-            Ok((0..frame.len()).map(pick).collect::<Vec<i64>>())
-        });
         let mut picked = item.map_slots(&mut |slot| {
-            self.compute(&[list, picks, slot], self.slots.repr(slot).clone(), move |frame| {
-                let picks: Vec<u32> = frame.get(picks).ints().iter().map(|&pick| pick as u32).collect();
-                Ok(frame.get(list).list().items.get(slot).gather(&picks))
+            let inputs: Vec<Slot> = [list, slot].into_iter().chain(index).collect();
+            self.compute(&inputs, self.slots.repr(slot).clone(), move |frame| {
+                let (lists, indexes) = (frame.get(list).list(), index.map(|index| frame.get(index).ints()));
+                let pick = |row| {
+                    let (items, index) = (lists.range(row), indexes.as_ref().map_or(0, |indexes| indexes[row]));
+                    let at = if index < 0 && index != MISSING_INT { index + items.len() as i64 } else { index };
+                    if (0..items.len() as i64).contains(&at) { (items.start as i64 + at) as u32 } else { NO_ROW }
+                };
+                Ok(lists.items.get(slot).gather(&(0..frame.len()).map(pick).collect::<Vec<_>>()))
             })
         });
         picked.set_optional(true);

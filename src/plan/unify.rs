@@ -238,19 +238,20 @@ impl Builder<'_> {
     pub fn choose(&mut self, flags: &[Slot], shapes: &[Shape]) -> Result<Shape> {
         let (target, aligned) = self.aligned(shapes)?;
         let (flags, last) = (flags.to_vec(), shapes.len() - 1);
-        let picks = self.compute(&flags.clone(), Repr::Int, move |frame| {
-            let mut picks: Vec<i64> = (last * frame.len()..(last + 1) * frame.len()).map(|pick| pick as i64).collect();
+        let choices = self.compute(&flags.clone(), Repr::Int, move |frame| {
+            let mut choices = vec![last as i64; frame.len()];
             for (choice, &flag) in flags.iter().enumerate().rev() {
-                for (row, (pick, &flag)) in picks.iter_mut().zip(frame.get(flag).bools().iter()).enumerate() {
-                    *pick = if flag == 1 { (choice * frame.len() + row) as i64 } else { *pick };
+                for (chosen, &flag) in choices.iter_mut().zip(frame.get(flag).bools().iter()) {
+                    *chosen = if flag == 1 { choice as i64 } else { *chosen };
                 }
             }
-            Ok(picks)
+            Ok(choices)
         });
         for (output, sources) in aligned {
-            self.compute_many(&[&sources[..], &[picks]].concat(), &[output], move |frame| {
-                let picks = frame.get(picks).ints();
-                Ok(vec![pick_from(frame, &sources, picks.iter().map(|&pick| pick as usize))])
+            self.compute_many(&[&sources[..], &[choices]].concat(), &[output], move |frame| {
+                let choices = frame.get(choices).ints();
+                let picks = choices.iter().enumerate().map(|(row, &choice)| choice as usize * frame.len() + row);
+                Ok(vec![pick_from(frame, &sources, picks)])
             });
         }
         Ok(target)

@@ -222,6 +222,12 @@ fn windows() {
     holds("set total = sum(n), rows = count() by k", |rows, _| {
         window(rows, &["k"], |group, _| json!({"total": sum(&numbers(group, "n")), "rows": group.len()}))
     });
+    holds("set filled = n ?? sum(n), rows = if n is missing then 0 else count() by k", |rows, _| {
+        window(rows, &["k"], |group, at| match group[at].get("n") {
+            Some(n) => json!({"filled": n, "rows": group.len()}),
+            None => json!({"filled": sum(&numbers(group, "n")), "rows": 0}),
+        })
+    });
     holds("index as i by k", |rows, _| window(rows, &["k"], |_, at| json!({"i": at + 1})));
     holds("set p = previous(x), q = next(t), s = running_sum(n), r = rank(x) by c", |rows, _| {
         window(rows, &["c"], |group, at| {
