@@ -1,5 +1,6 @@
 //! Holds every wide step to a naive model: in memory and with forced spills, at several thread counts, by file and pipe.
 
+mod chains;
 #[path = "../common/mod.rs"]
 mod common;
 mod table;
