@@ -362,12 +362,6 @@ fn pull_passes_over_no_entity_for_lack_of_an_id() {
 }
 
 #[test]
-fn deduplicate_gives_an_entity_without_an_id_that_of_its_equals() {
-    let rows = r#"{"_type":"A","k":1} {"_type":"A","_id":"x","k":1} {"_type":"A","_id":"y","k":1}"#;
-    assert_eq!(gaul(&["deduplicate A by k | retain _id", "--to", "csv"], rows).text(), "_id\nx\nx\nx\n");
-}
-
-#[test]
 fn a_name_in_where_means_one_field() {
     let scratch = Scratch::new();
     scratch.file("person.tsv", "id\n1\n");

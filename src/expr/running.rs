@@ -126,6 +126,18 @@ pub(crate) fn previous(slot: Slot) -> Running {
     })
 }
 
+/// The first text of the run.
+pub(crate) fn first(slot: Slot) -> Running {
+    Arc::new(move |frame, starts, carry| {
+        let values = frame.get(slot).texts();
+        let result = holding(starts, carry, |row, [_, held]| {
+            *held = held.or(values.get(row));
+            Ok(*held)
+        })?;
+        settle(carry, result)
+    })
+}
+
 /// The text whose key is the least, or the greatest, so far.
 pub(crate) fn extreme(key: Slot, value: Slot, is_max: bool) -> Running {
     Arc::new(move |frame, starts, carry| {

@@ -8,7 +8,6 @@ use self::sites::{ID, TYPE, for_each_entity, has_site, type_of};
 use super::join::{Joining, Naming};
 use crate::data::{Kind, Leaf, Repr, Shape, Slot, quoted_name};
 use crate::error::{Error, Result};
-use crate::expr::aggregate::{Function, Rank};
 use crate::expr::running;
 use crate::lang::ast::{Expr, JoinKeys, JoinKind, Keys, Name, Source};
 use crate::plan::builder::Builder;
@@ -54,12 +53,13 @@ impl Builder<'_> {
         self.renumber(rows, Some(&name.text), |builder, entities| {
             let (keys, (own, _)) =
                 (builder.keys(Some(by), &builder.scope(&entities))?, builder.label_key(&entities.shape, ID)?);
-            let (values, first) = (key_entity(&keys)?, builder.slots.add(Repr::Text));
-            let pick = Function::Pick { value: own, rank: Rank::First };
-            builder.window(&builder.partition("deduplicate", keys), vec![(pick, first)])?;
-            // Entities of which nothing is known are not known to be the same.
-            let has_key = builder.presence(&values);
-            Ok(builder.choose(&[has_key], &[text(first), text(own)])?.slots()[0])
+            let values = key_entity(&keys)?;
+            builder.in_partition_order(&builder.partition("deduplicate", keys), None, |builder, key| {
+                let first = builder.scan(key, &[own], Repr::Text, running::first(own));
+                // Entities of which nothing is known are not known to be the same.
+                let has_key = builder.presence(&values);
+                Ok(builder.choose(&[has_key], &[text(first), text(own)])?.slots()[0])
+            })?
         })
     }
 

@@ -75,7 +75,6 @@ impl Builder<'_> {
             let id = builder.with_occurrences(&rows.shape, wanted, whole, |builder, entity| {
                 Ok(Leaf::computed(build(builder, Rows::new(entity))?, Kind::Text).into())
             })?;
-            builder.block().sorted = vec![own_id.clone()];
             builder.group_by("number entities", &[key(builder, &own_id)], id)
         })?;
         let brought = Shape::Entity(vec![(ID.to_owned(), ids.clone())]);
