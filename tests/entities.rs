@@ -15,10 +15,6 @@ fn example(name: &str) -> String {
     format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
-fn lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 #[test]
 fn tags_survive_the_steps_between() {
     let scratch = Scratch::new();
@@ -214,9 +210,12 @@ fn entities_agree_with_a_naive_model() {
     let script = r#"let m = input | label Movie if has title, Person if has name | deduplicate Person by name;
         m | pull Person | write "Person.jsonl"; m | pull Movie | write "Movie.jsonl"; m"#;
     for way in WAYS {
-        assert!(lines(&scratch.gaul(&[&[script, "in.jsonl"], way].concat(), "").text()) == wanted, "{way:?}");
+        assert!(
+            common::json_rows(&scratch.gaul(&[&[script, "in.jsonl"], way].concat(), "").text()) == wanted,
+            "{way:?}"
+        );
         for (kind, table) in &model.tables {
-            assert!(lines(&scratch.read(&format!("{kind}.jsonl"))) == *table, "{kind}, {way:?}");
+            assert!(common::json_rows(&scratch.read(&format!("{kind}.jsonl"))) == *table, "{kind}, {way:?}");
         }
     }
 }

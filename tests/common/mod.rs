@@ -83,3 +83,7 @@ impl Scratch {
 pub fn gaul(arguments: &[&str], stdin: impl AsRef<[u8]>) -> Outcome {
     Scratch::new().gaul(arguments, stdin)
 }
+
+pub fn json_rows(text: &str) -> Vec<serde_json::Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}

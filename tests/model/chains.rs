@@ -1,9 +1,7 @@
 //! A chain of steps gives what the same steps give one at a time, so no rewrite of the plan changes a result.
 
-use serde_json::Value;
-
 use super::COLUMNS;
-use super::common::Scratch;
+use super::common::{self, Scratch};
 use super::table::{csv, same, table};
 
 /// Each keeps the table's columns. `KEYS` is filled in.
@@ -36,10 +34,6 @@ const STEPS: &[&str] = &[
     "label Row if has id | deduplicate Row by KEYS | set n = int(_id)",
 ];
 
-fn rows(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
 #[test]
 fn a_chain_equals_its_steps() {
     let scratch = Scratch::new();
@@ -56,9 +50,12 @@ fn a_chain_equals_its_steps() {
             scratch.gaul(&[step, &input, "-o", &output], "").text();
             input = output;
         }
-        let (chain, wanted) = (steps.join(" | "), rows(&scratch.gaul(&["", &input, "--to", "jsonl"], "").text()));
+        let (chain, wanted) =
+            (steps.join(" | "), common::json_rows(&scratch.gaul(&["", &input, "--to", "jsonl"], "").text()));
         for settings in [&["--threads", "1"][..], &["--threads", "3", "--force-spill", "8K"]] {
-            let found = rows(&scratch.gaul(&[&[&chain, "left.csv", "--to", "jsonl"], settings].concat(), "").text());
+            let found = common::json_rows(
+                &scratch.gaul(&[&[&chain, "left.csv", "--to", "jsonl"], settings].concat(), "").text(),
+            );
             let difference = found.iter().zip(&wanted).find(|(found, wanted)| !same(found, wanted));
             assert_eq!((found.len(), difference), (wanted.len(), None), "{chain} with {settings:?}, seed {seed}");
         }
