@@ -423,7 +423,7 @@ pub(crate) const STEPS: &[Definition] = &[
         forms: &[(
             ENTITIES,
             "pull Person",
-            "one row for each `_id`, from its first occurrence, with each labelled child replaced by its `_id`",
+            "one row for each `_id`, from its first occurrence, with each labelled child replaced by its `_id`. An entity with no `_id` is an error",
         )],
     },
 ];
