@@ -80,6 +80,8 @@ fn wide_steps_keep_to_the_budget_on_a_larger_input() {
         // The budget has 10 MiB for the program itself, which a debug build is far above.
         let peak = |stats: &serde_json::Value| stats["peak_memory_bytes"].as_u64().unwrap();
         assert!(peak(&big) <= peak(&small) + (54 << 20), "{pipeline}: {big}");
+        // Sorted runs make way for such a program, as far as they can.
+        assert!(pipeline != "sort key" || peak(&big) <= (peak(&small) + (30 << 20)).max(64 << 20), "{big}");
         assert!(big["spilled_bytes"].as_u64().unwrap() > 32 << 20, "{pipeline}: {big}");
     }
 }

@@ -164,12 +164,20 @@ impl Drop for Running<'_> {
     }
 }
 
+fn status_size(label: &str) -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    super::parse_size(status.lines().find_map(|line| line.strip_prefix(label))?).ok()
+}
+
+/// The resident bytes of the program and its libraries, on a disk or in a memory file system.
+pub(super) fn mapped_files() -> usize {
+    ["RssFile:", "RssShmem:"].into_iter().filter_map(status_size).sum()
+}
+
 /// The most bytes that this process has had resident.
 pub(crate) fn peak_memory() -> u64 {
     // `getrusage` comes second since its figure survives `exec`, and so may be that of a large parent.
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let own = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).and_then(|size| super::parse_size(size).ok());
-    own.map(|bytes| bytes as u64).unwrap_or_else(|| {
+    status_size("VmHWM:").map(|bytes| bytes as u64).unwrap_or_else(|| {
         // SAFETY: `rusage` holds only integers, and `getrusage` writes nothing else.
         let usage = unsafe {
             let mut usage: libc::rusage = std::mem::zeroed();

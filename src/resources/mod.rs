@@ -14,6 +14,7 @@ pub(crate) use allocation::large_buffer;
 pub use allocation::tune_allocator;
 pub(crate) use grant::Grant;
 pub use grant::{Chosen, parse_size};
+use meter::mapped_files;
 pub(crate) use meter::{Meter, Running, Watcher, Work, peak_memory};
 pub use meter::{Progress, Unit};
 pub(crate) use pool::{Pool, Reservation};
@@ -25,6 +26,9 @@ pub(crate) const MIB: usize = 1 << 20;
 
 /// The program's code, stacks and plan.
 const PROGRAM: usize = 10 * MIB;
+const STACKS_AND_PLAN: usize = 2 * MIB;
+/// Mapped files past this are those of a program that calls the library.
+const MOST_CODE: usize = 32 * MIB;
 /// The batch that a worker has in hand, in all its forms from input to output.
 const BATCHES: usize = 3 * MIB;
 const LEAST_WORK: usize = 2 * MIB;
@@ -52,6 +56,7 @@ pub(crate) struct Resources {
     pub store: Arc<Pool>,
     /// How much of the store sorted runs leave for the others.
     pub spare: usize,
+    left_free: OnceLock<usize>,
     pub meter: Arc<Meter>,
     workers: OnceLock<Option<rayon::ThreadPool>>,
 }
@@ -66,7 +71,8 @@ impl Resources {
         // A sorter's index takes up to a twentieth, and a merge of its runs makes another beside it.
         let store = Pool::new(shared.saturating_sub(3 * work * threads + memory / 16));
         let (spill, meter) = (Spill::new(vec![tmp], false), Arc::default());
-        Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, meter, workers: OnceLock::new() }
+        let (left_free, workers) = Default::default();
+        Resources { memory, threads, spill, work, record_limit: work, store, spare: 0, left_free, meter, workers }
     }
 
     /// For tests: the same but for a `work` that may be tiny, and with no room for anything that could be spilled.
@@ -75,6 +81,18 @@ impl Resources {
             Some(work) => Resources { work: work.max(KIB), spare: usize::MAX, ..self },
             None => self,
         }
+    }
+
+    /// Room in the store for what could be spilled instead.
+    ///
+    /// How much code is resident depends on the build and on the kernel, which maps it in pieces of its own choosing.
+    /// What passes the program's share comes out of this room, so that no limit on an input varies from run to run.
+    pub fn room_to_keep(&self, bytes: usize) -> Option<Reservation> {
+        let left = self.left_free.get_or_init(|| {
+            let overrun = (mapped_files().min(MOST_CODE) + STACKS_AND_PLAN).saturating_sub(PROGRAM);
+            self.spare + overrun.min(self.store.free().saturating_sub(self.spare) / 4 * 3)
+        });
+        self.store.reserve(bytes, *left)
     }
 
     /// About how many bytes a batch should hold, to stay in the cache in all its forms.

@@ -80,7 +80,7 @@ impl Sorter {
         let mut state = self.state.lock();
         let block_size = state.block_size;
         // The padding lets the last record be copied at a fixed width.
-        let reserve = || self.resources.store.reserve(size as usize + 128, self.resources.spare);
+        let reserve = || self.resources.room_to_keep(size as usize + 128);
         let storage = match state.kept.files.is_empty().then(reserve).flatten() {
             Some(reservation) => {
                 Storage::Memory { bytes: large_buffer(size as usize + 128), _reservation: reservation }

@@ -58,7 +58,7 @@ impl Ranks {
     }
 
     fn store(&mut self, bytes: Vec<u8>) -> Result<()> {
-        if let Some(reservation) = self.resources.store.reserve(bytes.len(), self.resources.spare) {
+        if let Some(reservation) = self.resources.room_to_keep(bytes.len()) {
             self.kept.push((bytes, reservation));
             return Ok(());
         }
