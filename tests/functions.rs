@@ -191,6 +191,23 @@ fn logarithms_and_extremes_reach_beyond_a_float() {
 }
 
 #[test]
+fn means_and_spreads_hold_at_the_ends_of_the_floats() {
+    let near = |expression: &str, expected: f64| {
+        let found = value(expression);
+        assert!(found.parse().is_ok_and(|found: f64| (found / expected - 1.0).abs() < 1e-12), "{expression}: {found}");
+    };
+    for exponent in [-310, -300, -200, -160, -121, -120, -1, 0, 119, 120, 160, 200, 307] {
+        let unit: f64 = format!("1e{exponent}").parse().unwrap();
+        near(&format!("stdev([1e{exponent}, 3e{exponent}, 5e{exponent}])"), 2.0 * unit);
+        near(&format!("pstdev([0.0, -2e{exponent}])"), unit);
+    }
+    near("mean([1.5e308, 1.7e308])", 1.6e308);
+    near("pstdev([1e-200, 2e200])", 1e200);
+    near("variance([1e-150, 3e-150, 5e-150])", 4e-300);
+    give(&[("stdev([0.0, 0.0])", "0"), ("stdev([1e-200, 1e-200, 1e-200])", "0"), ("stdev([1e300, 1e300])", "0")]);
+}
+
+#[test]
 fn the_normal_distribution_is_accurate_in_its_tails() {
     // Computed with mpmath at 60 digits.
     let exact = [

@@ -7,6 +7,10 @@
 use crate::data::bytes::{put_varint, take_varint};
 
 const BINS: usize = 3;
+/// How many bins lie below those of any float, for values that are added shifted.
+pub(super) const SPARE_BINS: i32 = 20;
+/// The bin of the number one.
+const UNIT_BIN: i32 = SPARE_BINS + 16;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct ExactSum {
@@ -22,6 +26,12 @@ impl ExactSum {
     /// `value` is not NaN.
     #[inline(always)]
     pub fn add(&mut self, value: f64) {
+        self.add_shifted(value, 0);
+    }
+
+    /// Adds `value` times 2^(64 `bins`), which need not fit a float. `bins` is at least `-SPARE_BINS`.
+    #[inline(always)]
+    pub fn add_shifted(&mut self, value: f64, bins: i32) {
         self.count += 1;
         let bits = value.to_bits();
         let biased = (bits >> 52) as u32 & 0x7ff;
@@ -31,7 +41,7 @@ impl ExactSum {
         }
         let mantissa = (bits & ((1 << 52) - 1)) | u64::from(biased != 0) << 52;
         let shift = biased.saturating_sub(1);
-        let (bin, wide) = (shift / 64 + 1, u128::from(mantissa) << (shift % 64));
+        let (bin, wide) = (shift / 64 + 1 + (SPARE_BINS + bins) as u32, u128::from(mantissa) << (shift % 64));
         if bin > self.top {
             self.raise(bin);
         }
@@ -52,6 +62,16 @@ impl ExactSum {
             _ => [0; BINS],
         };
         self.top = top;
+    }
+
+    /// The sum times 2^(64 `bins`).
+    pub fn shifted(&self, bins: i32) -> ExactSum {
+        ExactSum { top: self.top.saturating_add_signed(bins), ..*self }
+    }
+
+    /// How many bins the largest value lies above one.
+    pub fn magnitude(&self) -> i32 {
+        self.top as i32 - UNIT_BIN
     }
 
     pub fn export(&self, out: &mut Vec<u8>) {
@@ -92,7 +112,7 @@ impl ExactSum {
         let leading = high << zeros | low.unbounded_shr(128 - zeros);
         // The last bit says that something follows, so that a tie is only rounded as one if it is one.
         let rounded = ((leading >> 65) as i64 | i64::from(leading << 63 != 0 || low << zeros != 0)) as f64;
-        let size = libm::scalbn(rounded, 65 - zeros as i32 + scale + 64 * self.top as i32 - 1074);
+        let size = libm::scalbn(rounded, 65 - zeros as i32 + scale + 64 * (self.top as i32 - SPARE_BINS) - 1074);
         if is_negative { -size } else { size }
     }
 

@@ -1,6 +1,6 @@
 //! The aggregates whose state has a fixed size: counts, sums, means and spreads.
 
-use super::exact::ExactSum;
+use super::exact::{ExactSum, SPARE_BINS};
 use super::{Accumulator, Update};
 use crate::data::bytes::{put_varint, take_array, take_varint};
 use crate::data::{Column, MISSING_INT, Slot};
@@ -144,7 +144,10 @@ fn of_floats<S: State>(
 pub(super) fn sum(floats: Slot, is_mean: bool) -> Box<dyn Accumulator> {
     let result = move |[sum]: &[ExactSum; 1]| match sum.count {
         0 => f64::NAN,
-        count if is_mean => sum.value() / count as f64,
+        count if is_mean => match sum.value() {
+            total if total.is_finite() => total / count as f64,
+            _ => libm::scalbn(sum.shifted(-1).value() / count as f64, 64),
+        },
         _ => sum.value(),
     };
     of_floats(floats, |[sum]: &mut [ExactSum; 1], value| sum.add(value), result)
@@ -156,23 +159,36 @@ fn product(left: f64, right: f64) -> (f64, f64) {
     (rounded, if rounded.is_finite() { left.mul_add(right, -rounded) } else { 0.0 })
 }
 
+/// The square of a very large or very small value is no float, so it is made at another scale.
+#[inline(always)]
+fn add_square(squares: &mut ExactSum, value: f64) {
+    let (value, bins) = match value.abs() {
+        0.0 => return,
+        ..1e-120 => (libm::scalbn(value, 32 * SPARE_BINS), -SPARE_BINS),
+        1e120.. => (libm::scalbn(value, -32 * SPARE_BINS), SPARE_BINS),
+        _ => (value, 0),
+    };
+    let (square, error) = product(value, value);
+    squares.add_shifted(square, bins);
+    squares.add_shifted(error, bins);
+}
+
 /// `n Σx² − (Σx)²` loses most of its digits, so both sums are kept to twice a float's precision.
 pub(super) fn spread(floats: Slot, is_sample: bool, is_root: bool) -> Box<dyn Accumulator> {
     let add = |[sum, squares]: &mut [ExactSum; 2], value: f64| {
-        let (square, error) = product(value, value);
         sum.add(value);
-        squares.add(square);
-        squares.add(error);
+        add_square(squares, value);
     };
     let result = move |[sum, squares]: &[ExactSum; 2]| {
-        let (count, (sum, sum_rest), (squares, squares_rest)) = (sum.count as f64, sum.pair(), squares.pair());
+        let (count, bins) = (sum.count as f64, squares.magnitude() / 2);
+        let ((sum, sum_rest), (squares, squares_rest)) = (sum.shifted(-bins).pair(), squares.shifted(-2 * bins).pair());
         let ((scaled, scaled_error), (squared, squared_error)) = (product(count, squares), product(sum, sum));
         let small = (scaled_error - squared_error) + (count * squares_rest - 2.0 * sum * sum_rest);
         let difference = (scaled - squared) + small;
         // Below this it is the rounding of the pairs, and the values are all the same.
         let difference = if difference < scaled * 1e-31 { 0.0 } else { difference };
         let variance = difference / (count * (count - f64::from(u8::from(is_sample))));
-        if is_root { variance.sqrt() } else { variance }
+        if is_root { libm::scalbn(variance.sqrt(), 64 * bins) } else { libm::scalbn(variance, 128 * bins) }
     };
     of_floats(floats, add, result)
 }
