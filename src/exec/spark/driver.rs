@@ -1,5 +1,6 @@
 //! Starts `driver.py` through `spark-submit`, and talks to it.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
@@ -17,9 +18,16 @@ use crate::error::{Error, Notes, Result};
 use crate::io::ScratchFolder;
 
 const SCRIPT: &str = include_str!("driver.py");
-/// Parcels are compressed already.
-const DEFAULTS: [&str; 3] =
-    ["spark.app.name=gaul", "spark.shuffle.compress=false", "spark.ui.showConsoleProgress=false"];
+const DEFAULTS: &[&str] = &[
+    "spark.app.name=gaul",
+    "spark.ui.showConsoleProgress=false",
+    // Parcels are compressed already, and have checksums.
+    "spark.shuffle.compress=false",
+    "spark.rdd.compress=false",
+    "spark.shuffle.checksum.enabled=false",
+];
+/// Java only moves bytes here, so its optimising compiler takes more time than it saves. Options given later win.
+const JAVA_OPTIONS: &str = "-XX:TieredStopAtLevel=1";
 const TASK_SAYS: &str = "RuntimeError: gaul says: ";
 
 #[derive(Default, Serialize)]
@@ -68,12 +76,17 @@ impl Driver {
         let unstarted = |cause| Error::io("cannot start spark-submit", &cause);
         let (listener, (log, into_log)) = listen().map_err(unstarted)?;
         let own = spark.conf.iter().map(|(key, value)| format!("{key}={value}"));
-        let conf =
-            DEFAULTS.into_iter().map(str::to_owned).chain(own).flat_map(|setting| ["--conf".to_owned(), setting]);
+        // Through the environment, since `extraJavaOptions` would replace those of the cluster.
+        let java = format!("spark.executorEnv.JDK_JAVA_OPTIONS={JAVA_OPTIONS}");
+        let settings = DEFAULTS.iter().map(|&setting| setting.to_owned()).chain([java]).chain(own);
+        let conf = settings.flat_map(|setting| ["--conf".to_owned(), setting]);
+        let mut submit_options = OsString::from(format!("{JAVA_OPTIONS} "));
+        submit_options.extend(std::env::var_os("SPARK_SUBMIT_OPTS"));
         let process = Command::new("spark-submit")
             .args(["--master", &spark.master, "--deploy-mode", "client"])
             .args(conf)
             .args([&script, &program, folder.path()])
+            .env("SPARK_SUBMIT_OPTS", submit_options)
             .stdin(Stdio::null())
             .stdout(into_log.try_clone().map_err(unstarted)?)
             .stderr(into_log)
