@@ -208,6 +208,24 @@ fn means_and_spreads_hold_at_the_ends_of_the_floats() {
 }
 
 #[test]
+fn the_spread_of_large_ints_keeps_their_last_digits() {
+    let nanoseconds = "t\n1700000000000000001\n1700000000000000003\nNA\n1700000000000000005\n";
+    assert_eq!(column(nanoseconds, "stdev(t)").0, ["2"; 4]);
+    assert_eq!(column("t\n1\n3\n0.5\n3.5\n2\n", "variance(t)").0, ["1.625"; 5]);
+    give(&[
+        ("pstdev([-9223372036854775807, -9223372036854775805])", "1"),
+        ("variance([9007199254740993, 9007199254740992])", "0.5"),
+        ("[stdev([n]), pstdev([n]), pstdev([nil])]", "[null,0,null]"),
+    ]);
+}
+
+#[test]
+fn a_power_of_ints_fails_only_if_it_overflows() {
+    give(&[("[1 ** 5000000000, 0 ** 5000000000, (-1) ** 5000000000, (-1) ** 5000000001]", "[1,0,1,-1]")]);
+    fail(1, &[("2 ** 5000000000", "overflows"), ("2 ** 63", "overflows")]);
+}
+
+#[test]
 fn the_normal_distribution_is_accurate_in_its_tails() {
     // Computed with mpmath at 60 digits.
     let exact = [

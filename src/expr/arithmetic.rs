@@ -32,8 +32,9 @@ pub(crate) fn of_ints(operator: BinaryOperator, left: &[i64], right: &[i64], fau
         BinaryOperator::Add => each(left, right, faults, "+", i64::checked_add),
         BinaryOperator::Subtract => each(left, right, faults, "-", i64::checked_sub),
         BinaryOperator::Multiply => each(left, right, faults, "*", i64::checked_mul),
+        // Past 64 only 0, 1 and -1 do not overflow, and they go by whether the exponent is odd.
         BinaryOperator::Power => {
-            each(left, right, faults, "**", |base, power| base.checked_pow(power.try_into().ok()?))
+            each(left, right, faults, "**", |base, power| base.checked_pow(power.min(64 + power % 2) as u32))
         }
         BinaryOperator::FloorDivide => each(left, right, faults, "//", |a, b| Some(a / b - i64::from(rounds_up(a, b)))),
         _ => each(left, right, faults, "%", |a, b| Some(a % b + if rounds_up(a, b) { b } else { 0 })),

@@ -183,16 +183,21 @@ fn quantile(builder: &mut Builder, call: &Call, term: &Term) -> Result<Prepared>
     of_floats(builder, term, |floats| Function::Quantile(floats, share))
 }
 
+fn spread(builder: &mut Builder, term: &Term, is_sample: bool, is_root: bool) -> Result<Prepared> {
+    let Leaf { slot: numbers, kind, .. } = builder.as_number(term)?;
+    native(builder, Function::Spread { numbers, are_ints: kind == Kind::Int, is_sample, is_root }, Kind::Float, true)
+}
+
 fn variance(builder: &mut Builder, _: &Call, term: &Term) -> Result<Prepared> {
-    of_floats(builder, term, |floats| Function::Spread { floats, is_sample: true, is_root: false })
+    spread(builder, term, true, false)
 }
 
 fn stdev(builder: &mut Builder, _: &Call, term: &Term) -> Result<Prepared> {
-    of_floats(builder, term, |floats| Function::Spread { floats, is_sample: true, is_root: true })
+    spread(builder, term, true, true)
 }
 
 fn pstdev(builder: &mut Builder, _: &Call, term: &Term) -> Result<Prepared> {
-    of_floats(builder, term, |floats| Function::Spread { floats, is_sample: false, is_root: true })
+    spread(builder, term, false, true)
 }
 
 /// One of the values, as it was spelled.

@@ -5,6 +5,7 @@
 
 mod collect;
 mod exact;
+mod moments;
 mod overflow;
 mod pick;
 mod quantile;
@@ -27,7 +28,8 @@ pub(crate) enum Function {
     Mean(Slot),
     /// The variance, or its root.
     Spread {
-        floats: Slot,
+        numbers: Slot,
+        are_ints: bool,
         is_sample: bool,
         is_root: bool,
     },
@@ -77,7 +79,7 @@ impl Function {
             Function::SumInts(slot, _)
             | Function::Sum(slot)
             | Function::Mean(slot)
-            | Function::Spread { floats: slot, .. }
+            | Function::Spread { numbers: slot, .. }
             | Function::Quantile(slot, _)
             | Function::CountDistinct(slot)
             | Function::Pick { value: slot, rank: Rank::First | Rank::Last | Rank::Only(_) } => vec![*slot],
@@ -97,7 +99,9 @@ impl Function {
             Function::SumInts(ints, label) => sums::sum_ints(ints, label),
             Function::Sum(floats) => sums::sum(floats, false),
             Function::Mean(floats) => sums::sum(floats, true),
-            Function::Spread { floats, is_sample, is_root } => sums::spread(floats, is_sample, is_root),
+            Function::Spread { numbers, are_ints, is_sample, is_root } => {
+                (if are_ints { sums::spread_of_ints } else { sums::spread })(numbers, is_sample, is_root)
+            }
             Function::Quantile(floats, share) => Box::new(quantile::Quantile::new(floats, share)),
             Function::CountDistinct(key) => Box::new(collect::Collect::new(Some(key), None)),
             Function::Pick { value, rank } => Box::new(pick::Pick::new(value, rank)),

@@ -1,6 +1,7 @@
 //! The aggregates whose state has a fixed size: counts, sums, means and spreads.
 
 use super::exact::{ExactSum, SPARE_BINS};
+use super::moments::IntMoments;
 use super::{Accumulator, Update};
 use crate::data::bytes::{put_varint, take_array, take_varint};
 use crate::data::{Column, MISSING_INT, Slot};
@@ -93,14 +94,18 @@ impl State for (i128, bool) {
     }
 }
 
-pub(super) fn sum_ints(ints: Slot, label: String) -> Box<dyn Accumulator> {
-    let update = move |sums: &mut [(i128, bool)], update: Update| {
-        each(sums, update.groups, &update.frame.get(ints).ints(), |sum, value| {
+fn adding_ints<S>(ints: Slot, add: impl Fn(&mut S, i64)) -> impl Fn(&mut [S], Update) {
+    move |states: &mut [S], update: Update| {
+        each(states, update.groups, &update.frame.get(ints).ints(), |state, value| {
             if value != MISSING_INT {
-                *sum = (sum.0 + i128::from(value), true);
+                add(state, value);
             }
         });
-    };
+    }
+}
+
+pub(super) fn sum_ints(ints: Slot, label: String) -> Box<dyn Accumulator> {
+    let update = adding_ints(ints, |sum: &mut (i128, bool), value| *sum = (sum.0 + i128::from(value), true));
     fixed(update, move |sums| {
         let overflow = |group| {
             Error::data(format!("the sum of {label} overflows an int")).in_row(group).hint("sum `float(…)` of it")
@@ -173,6 +178,12 @@ fn add_square(squares: &mut ExactSum, value: f64) {
     squares.add_shifted(error, bins);
 }
 
+/// The variance of `count` values whose `n Σx² − (Σx)²` is `scatter`, or its root.
+fn dispersion(scatter: f64, count: f64, is_sample: bool, is_root: bool) -> f64 {
+    let variance = scatter / (count * (count - f64::from(u8::from(is_sample))));
+    if is_root { variance.sqrt() } else { variance }
+}
+
 /// `n Σx² − (Σx)²` loses most of its digits, so both sums are kept to twice a float's precision.
 pub(super) fn spread(floats: Slot, is_sample: bool, is_root: bool) -> Box<dyn Accumulator> {
     let add = |[sum, squares]: &mut [ExactSum; 2], value: f64| {
@@ -187,8 +198,22 @@ pub(super) fn spread(floats: Slot, is_sample: bool, is_root: bool) -> Box<dyn Ac
         let difference = (scaled - squared) + small;
         // Below this it is the rounding of the pairs, and the values are all the same.
         let difference = if difference < scaled * 1e-31 { 0.0 } else { difference };
-        let variance = difference / (count * (count - f64::from(u8::from(is_sample))));
-        if is_root { libm::scalbn(variance.sqrt(), 64 * bins) } else { libm::scalbn(variance, 128 * bins) }
+        libm::scalbn(dispersion(difference, count, is_sample, is_root), bins * if is_root { 64 } else { 128 })
     };
     of_floats(floats, add, result)
+}
+
+impl State for IntMoments {
+    fn export(&self, out: &mut Vec<u8>) {
+        IntMoments::export(self, out);
+    }
+
+    fn merge(&mut self, bytes: &[u8], at: &mut usize) {
+        IntMoments::merge(self, bytes, at);
+    }
+}
+
+pub(super) fn spread_of_ints(ints: Slot, is_sample: bool, is_root: bool) -> Box<dyn Accumulator> {
+    let result = move |moments: &IntMoments| dispersion(moments.scatter(), moments.count as f64, is_sample, is_root);
+    fixed(adding_ints(ints, IntMoments::add), move |states| Ok(states.iter().map(result).collect::<Vec<f64>>().into()))
 }
