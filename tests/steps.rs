@@ -429,3 +429,9 @@ fn thousands_of_columns() {
         "clear * if _ == '.' | renest by '_' | transform ** using _ * 2 | unpivot ** into c, v | aggregate v = sum(v)";
     gives(&table, &[(pipeline, "v/5000")]);
 }
+
+#[test]
+fn a_join_without_matches_names_its_condition() {
+    let note = "on the left k is 'a', and on the right k is 'a'; a match must also pass `where`";
+    says("k|x/a|1", &[("join [{k: 'a', v: 2}] on k where v < x", 0, note)]);
+}

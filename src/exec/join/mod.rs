@@ -154,7 +154,8 @@ impl Engine<'_> {
         {
             let examples =
                 if left.is_empty() { String::new() } else { format!("; on the left {left}, and on the right {right}") };
-            self.notes.say(format!("nothing matched in `{}`{examples}", join.keyed.step));
+            let condition = if join.condition.is_some() { "; a match must also pass `where`" } else { "" };
+            self.notes.say(format!("nothing matched in `{}`{examples}{condition}", join.keyed.step));
         }
         Ok(())
     }
