@@ -1,5 +1,6 @@
 //! The exact sums from which the spread of ints follows. As floats, large ints lose the digits in which they differ.
 
+use super::sums::State;
 use crate::data::bytes::{put_varint, take_array, take_varint};
 
 const TWO_TO_128: f64 = u128::MAX as f64;
@@ -31,19 +32,6 @@ impl IntMoments {
         *self = IntMoments { count: self.count + other.count, sum: self.sum + other.sum, squares, wraps };
     }
 
-    pub fn export(&self, out: &mut Vec<u8>) {
-        put_varint(out, self.count);
-        put_varint(out, self.wraps);
-        out.extend_from_slice(&self.sum.to_le_bytes());
-        out.extend_from_slice(&self.squares.to_le_bytes());
-    }
-
-    pub fn merge(&mut self, bytes: &[u8], at: &mut usize) {
-        let [count, wraps] = [(); 2].map(|()| take_varint(bytes, at));
-        let (sum, squares) = (i128::from_le_bytes(take_array(bytes, at)), u128::from_le_bytes(take_array(bytes, at)));
-        self.absorb(IntMoments { count, sum, squares, wraps });
-    }
-
     /// `n Σx² − (Σx)²`, which is `n Σ(x − m)² − r²` for the mean's whole part `m` and remainder `r`.
     pub fn scatter(&self) -> f64 {
         let count = i128::from(self.count.max(1));
@@ -56,6 +44,21 @@ impl IntMoments {
             Some(scaled) => (scaled - rest.cast_unsigned().pow(2)) as f64,
             None => (wraps * TWO_TO_128 + low as f64) * count as f64,
         }
+    }
+}
+
+impl State for IntMoments {
+    fn export(&self, out: &mut Vec<u8>) {
+        put_varint(out, self.count);
+        put_varint(out, self.wraps);
+        out.extend_from_slice(&self.sum.to_le_bytes());
+        out.extend_from_slice(&self.squares.to_le_bytes());
+    }
+
+    fn merge(&mut self, bytes: &[u8], at: &mut usize) {
+        let [count, wraps] = [(); 2].map(|()| take_varint(bytes, at));
+        let (sum, squares) = (i128::from_le_bytes(take_array(bytes, at)), u128::from_le_bytes(take_array(bytes, at)));
+        self.absorb(IntMoments { count, sum, squares, wraps });
     }
 }
 

@@ -8,7 +8,7 @@ use crate::data::{Column, MISSING_INT, Slot};
 use crate::error::{Error, Result};
 use crate::expr::try_each;
 
-trait State: Clone + Default + Send + 'static {
+pub(super) trait State: Clone + Default + Send + 'static {
     fn export(&self, out: &mut Vec<u8>);
     fn merge(&mut self, bytes: &[u8], at: &mut usize);
 }
@@ -201,16 +201,6 @@ pub(super) fn spread(floats: Slot, is_sample: bool, is_root: bool) -> Box<dyn Ac
         libm::scalbn(dispersion(difference, count, is_sample, is_root), bins * if is_root { 64 } else { 128 })
     };
     of_floats(floats, add, result)
-}
-
-impl State for IntMoments {
-    fn export(&self, out: &mut Vec<u8>) {
-        IntMoments::export(self, out);
-    }
-
-    fn merge(&mut self, bytes: &[u8], at: &mut usize) {
-        IntMoments::merge(self, bytes, at);
-    }
 }
 
 pub(super) fn spread_of_ints(ints: Slot, is_sample: bool, is_root: bool) -> Box<dyn Accumulator> {
