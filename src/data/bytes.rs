@@ -20,10 +20,14 @@ pub(crate) fn append(out: &mut Vec<u8>, source: &[u8], start: usize, end: usize)
 /// Eight bytes from `at`, first byte lowest, with zeros past the end of `source`.
 #[inline(always)]
 pub(crate) fn word(source: &[u8], at: usize) -> u64 {
-    let rest = source.get(at..).unwrap_or_default();
-    match rest.first_chunk() {
+    #[cold]
+    #[inline(never)]
+    fn near_end(source: &[u8], at: usize) -> u64 {
+        source.get(at..).unwrap_or_default().iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+    }
+    match source.get(at..at + 8).and_then(<[u8]>::first_chunk) {
         Some(&bytes) => u64::from_le_bytes(bytes),
-        None => rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        None => near_end(source, at),
     }
 }
 

@@ -1,6 +1,8 @@
 //! Finds the separators and line ends of a chunk, 64 bytes at a time, with the widest SIMD that the CPU has.
 
 const BLOCK: usize = 64;
+/// How many blocks are compared before their positions are written.
+const STRETCH: usize = 16;
 
 /// Appends the position after each `separator` and line feed in `bytes[from..]`, and counts the line feeds.
 pub(super) fn find(bytes: &[u8], from: usize, separator: u8, starts: &mut Vec<u32>) -> usize {
@@ -32,18 +34,25 @@ fn find_with(
     padded[..tail.len()].copy_from_slice(tail);
     let (mut lines, mut base) = (0, from as u32 + 1);
     let mut found = std::mem::take(starts);
-    for index in 0..=blocks.len() {
-        let (block, valid) = blocks.get(index).map_or((&padded, (1 << tail.len()) - 1), |block| (block, u64::MAX));
-        let (separators, feeds) = masks(block);
-        let marks = (separators | feeds) & valid;
-        lines += feeds.count_ones() as usize;
-        found.reserve(BLOCK);
-        if let Some(room) = found.spare_capacity_mut().first_chunk_mut() {
-            positions(marks, base, room);
-            // SAFETY: `positions` has written one element for each set bit.
-            unsafe { found.set_len(found.len() + marks.count_ones() as usize) };
+    // The marks of a stretch are found first, since a load can wait for an earlier store whose place is not yet known.
+    let last = (std::slice::from_ref(&padded), (1 << tail.len()) - 1);
+    for (stretch, valid) in blocks.chunks(STRETCH).map(|stretch| (stretch, u64::MAX)).chain([last]) {
+        let (mut marks, mut most) = ([0; STRETCH], BLOCK);
+        for (marks, block) in marks.iter_mut().zip(stretch) {
+            let (separators, feeds) = masks(block);
+            *marks = (separators | feeds) & valid;
+            most += marks.count_ones() as usize;
+            lines += feeds.count_ones() as usize;
         }
-        base = base.wrapping_add(BLOCK as u32);
+        found.reserve(most);
+        let (room, mut count) = (found.spare_capacity_mut(), 0);
+        for &marks in &marks[..stretch.len()] {
+            let Some(room) = room[count..].first_chunk_mut() else { break };
+            positions(marks, base, room);
+            (count, base) = (count + marks.count_ones() as usize, base.wrapping_add(BLOCK as u32));
+        }
+        // SAFETY: `positions` has written one element for each set bit.
+        unsafe { found.set_len(found.len() + count) };
     }
     *starts = found;
     lines
