@@ -142,3 +142,21 @@ fn the_spill_does_not_leap_when_runs_become_too_many_for_one_merge() {
     assert!(!do_fewest_merge_early && do_most_merge_early);
     assert!(sizes.array_windows().all(|[before, after]| after.0 - before.0 < 4 * 200_000), "{sizes:?}");
 }
+
+#[test]
+fn what_the_rows_of_a_group_have_in_common_is_spilled_once() {
+    let scratch = Scratch::new();
+    // A few rows are too long for the compression, and stand between the others as they are.
+    let row = |n: u64| format!("ENSG{:020}\t{n}\t{}", n * 7919 % 11, "x".repeat(if n % 997 == 0 { 300 } else { 1 }));
+    let input = table("gene\tn\tnote", (0..30_000).map(row));
+    scratch.file("a.tsv", &input);
+    let arguments = ["group by gene", "a.tsv", "--to", "jsonl", "--stats=json", "--threads", "2"];
+    let wanted = scratch.gaul(&arguments, "").text();
+    assert_eq!(wanted.matches("\"note\"").count(), 30_000);
+    for (work, most) in [("256K", input.len() * 2 / 3), ("8K", 8 * input.len())] {
+        let spilling = scratch.gaul(&[&arguments[..], &["--force-spill", work]].concat(), "");
+        assert!(spilling.text() == wanted, "in {work}");
+        let spilled = report(&spilling)["spilled_bytes"].as_u64().unwrap() as usize;
+        assert!((1..most).contains(&spilled), "{spilled} bytes in {work}");
+    }
+}

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::batch::{Batch, Batching};
+use super::frames::PADDING;
 use super::order;
 use super::record::Record;
 use super::run::Run;
@@ -212,7 +213,8 @@ impl Sorted {
 
     /// Calls `visit` once, with all the records, which the caller has made room for.
     pub fn read_whole<T>(&self, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
-        let mut buffers = Buffers { bytes: Arc::new(large_buffer(self.size() as usize + 128)), ..Buffers::default() };
+        let mut buffers =
+            Buffers { bytes: Arc::new(large_buffer(self.size() as usize + PADDING)), ..Buffers::default() };
         self.load(FIRST, None, &mut buffers)?;
         visit(&Batch::of(&buffers.bytes, &buffers.offsets, Batching::WHOLE))
     }
@@ -221,7 +223,7 @@ impl Sorted {
     pub fn read_window<T>(&self, window: &Window, visit: impl FnOnce(&Batch) -> Result<T>) -> Result<T> {
         let idle = self.lent.lock().extract_if(.., |buffers| Arc::strong_count(&buffers.bytes) == 1).next();
         let mut buffers = idle.unwrap_or_else(|| Buffers {
-            bytes: Arc::new(Vec::with_capacity(self.window_size.min(self.size() as usize) + 128)),
+            bytes: Arc::new(Vec::with_capacity(self.window_size.min(self.size() as usize) + PADDING)),
             ..Buffers::default()
         });
         self.load(window.from, window.to, &mut buffers)?;
@@ -247,7 +249,7 @@ impl Sorted {
 
     fn load(&self, from: Cut, to: Option<Cut>, buffers: &mut Buffers) -> Result<()> {
         if Arc::get_mut(&mut buffers.bytes).is_none_or(|bytes| bytes.capacity() == 0) {
-            buffers.bytes = Arc::new(large_buffer((2 * self.window_size).min(self.size() as usize + 128)));
+            buffers.bytes = Arc::new(large_buffer((2 * self.window_size).min(self.size() as usize + PADDING)));
         }
         let bytes = Arc::make_mut(&mut buffers.bytes);
         bytes.clear();

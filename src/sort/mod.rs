@@ -6,9 +6,13 @@
 
 pub(crate) mod abridged;
 mod batch;
+mod bits;
+mod frames;
 pub(crate) mod key;
 mod merge;
 mod order;
+mod prefixes;
+mod radix;
 mod record;
 mod records;
 mod run;

@@ -4,15 +4,17 @@
 //! left out, so the long shared start of `ENSG00000…` and the upper half of each digit cost nothing. Entries are
 //! radix sorted, and those that tie are given the next bits of their keys and sorted again.
 
+use super::bits::Squeeze;
+use super::radix;
 use super::record::{self, Record};
 use crate::data::Texts;
 use crate::data::bytes::{equal, first_bytes, is_after, prefetch, word};
+use crate::data::simd::widest;
 
 /// How many words of the keys one round looks at, at most.
 const WORDS: usize = 4;
 /// Up to this many entries are ordered by comparing their keys.
 const FEW: usize = 12;
-const RADIX_BITS: u32 = 11;
 
 /// Sorts `entries`, which are the rising offsets of records in `bytes` and are offsets again afterwards.
 /// `longest` bounds the keys' lengths. Tails count only `with_tails`.
@@ -27,7 +29,7 @@ pub(super) fn sort(bytes: &[u8], entries: &mut [u64], scratch: &mut Vec<u64>, lo
             9..=16 => keys.pack::<2>(part, depth),
             _ => keys.pack::<WORDS>(part, depth),
         };
-        sort_numbers(part, scratch, offset_bits, round.bits);
+        radix::sort(part, scratch, offset_bits, round.bits);
         let Some(depth) = round.next_depth else { continue };
         keys.settle(part, depth, |ties| pending.push((range.start + ties.start..range.start + ties.end, depth)));
     }
@@ -144,112 +146,36 @@ impl Keys<'_> {
             }
             room -= mask.count_ones();
         }
-        #[cfg(target_arch = "x86_64")]
-        if has_fast_pext() {
-            // SAFETY: the CPU has BMI2.
-            unsafe { self.extract_bmi2(entries, depth, masks) };
-        } else {
-            self.extract(entries, depth, masks, extract_bits);
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        self.extract(entries, depth, masks, extract_bits);
+        self.extract(entries, depth, masks);
         Round { bits: 64 - self.offset_bits - room, next_depth: (longest > settled).then_some(depth + settled) }
     }
 
-    #[inline(always)]
-    fn extract<const N: usize>(
-        &self,
-        entries: &mut [u64],
-        depth: usize,
-        masks: [u64; N],
-        bits_of: impl Fn(u64, u64) -> u64,
-    ) {
-        let widths = masks.map(u64::count_ones);
-        for index in 0..entries.len() {
-            self.look_ahead(entries, index, depth);
-            let (words, _) = self.words::<N>(entries[index], depth);
-            let key = (0..N).fold(0, |key, word| key << widths[word] | bits_of(words[word].swap_bytes(), masks[word]));
-            entries[index] = key << self.offset_bits | entries[index] & self.offset_mask;
-        }
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[target_feature(enable = "bmi2")]
-    fn extract_bmi2<const N: usize>(&self, entries: &mut [u64], depth: usize, masks: [u64; N]) {
-        self.extract(entries, depth, masks, |word, mask| std::arch::x86_64::_pext_u64(word, mask));
-    }
-}
-
-/// AMD's CPUs, which alone have SSE4a, took hundreds of cycles for it until those that also have VAES.
-#[cfg(target_arch = "x86_64")]
-fn has_fast_pext() -> bool {
-    is_x86_feature_detected!("bmi2") && (!is_x86_feature_detected!("sse4a") || is_x86_feature_detected!("vaes"))
-}
-
-/// The bits of `word` that `mask` has, side by side, taken a run at a time.
-#[inline(always)]
-fn extract_bits(word: u64, mut mask: u64) -> u64 {
-    let (mut bits, mut count) = (0, 0);
-    while mask != 0 {
-        let (low, rest) = (mask.trailing_zeros(), mask & mask.wrapping_add(mask.isolate_lowest_one()));
-        bits |= (word & (mask ^ rest)) >> low << count;
-        count += (!(mask >> low)).trailing_zeros();
-        mask = rest;
-    }
-    bits
-}
-
-/// Sorts numbers that have `bits` bits above their lowest `low`, in which they already rise.
-fn sort_numbers(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, bits: u32) {
-    if numbers.is_sorted() {
-        return;
-    }
-    if numbers.len() < 256 {
-        return numbers.sort_unstable();
-    }
-    // A few more bits than the count has leave few ties, and those are settled by comparing.
-    let count_bits = numbers.len().ilog2();
-    let passes = bits.min(count_bits + 4).div_ceil(RADIX_BITS.min(count_bits));
-    let width = bits.div_ceil(passes).min(RADIX_BITS.min(count_bits));
-    let lowest = low + bits.saturating_sub(passes * width);
-    if scratch.len() < numbers.len() {
-        scratch.resize(numbers.len(), 0);
-    }
-    let length = numbers.len();
-    let (mut from, mut to) = (&mut *numbers, &mut scratch[..length]);
-    for pass in 0..passes {
-        let digit =
-            |number: u64| (number >> (lowest + pass * width)) as usize & ((1 << width) - 1) & ((1 << RADIX_BITS) - 1);
-        let (mut places, mut total) = ([0u32; 1 << RADIX_BITS], 0);
-        from.iter().for_each(|&number| places[digit(number)] += 1);
-        places[..1 << width].iter_mut().for_each(|place| (*place, total) = (total, total + *place));
-        for &number in from.iter() {
-            let place = &mut places[digit(number)];
-            to[*place as usize] = number;
-            *place += 1;
-        }
-        std::mem::swap(&mut from, &mut to);
-    }
-    if passes % 2 == 1 {
-        to.copy_from_slice(from);
-    }
-    if lowest > low {
-        settle_ties(numbers, scratch, low, lowest);
-    }
-}
-
-/// Finishes numbers that are in order by their bits from `lowest` up.
-fn settle_ties(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, lowest: u32) {
-    let mut at = 1;
-    while at < numbers.len() {
-        if numbers[at - 1] > numbers[at] {
-            let is_tied = |number: &&u64| (**number ^ numbers[at]) >> lowest == 0;
-            let start = at - numbers[..at].iter().rev().take_while(is_tied).count();
-            let end = at + numbers[at..].iter().take_while(is_tied).count();
-            sort_numbers(&mut numbers[start..end], scratch, low, lowest - low);
-            at = end;
-        }
-        at += 1;
+    fn extract<const N: usize>(&self, entries: &mut [u64], depth: usize, masks: [u64; N]) {
+        const STRETCH: usize = 64;
+        let squeezes = masks.map(|mask| (mask != 0).then(|| Squeeze::new(mask)));
+        let mut words = [[0; STRETCH]; N];
+        widest(
+            #[inline(always)]
+            || {
+                for start in (0..entries.len()).step_by(STRETCH) {
+                    let count = STRETCH.min(entries.len() - start);
+                    for index in 0..count {
+                        self.look_ahead(entries, start + index, depth);
+                        let (own, _) = self.words::<N>(entries[start + index], depth);
+                        (0..N).for_each(|word| words[word][index] = own[word]);
+                        entries[start + index] &= self.offset_mask;
+                    }
+                    let mut shift = self.offset_bits;
+                    for (squeeze, words) in squeezes.iter().zip(&words).rev() {
+                        let Some(squeeze) = squeeze else { continue };
+                        for (entry, word) in entries[start..start + count].iter_mut().zip(words) {
+                            *entry |= squeeze.apply(word.swap_bytes()) << shift;
+                        }
+                        shift += squeeze.width();
+                    }
+                }
+            },
+        );
     }
 }
 
@@ -302,16 +228,6 @@ mod tests {
             let mut wanted: Vec<u32> = (0..keys.len() as u32).collect();
             wanted.sort_by_key(|&row| &keys[row as usize]);
             assert_eq!(order_in_lists(&vec![0; keys.len()], &texts).0, wanted);
-        }
-    }
-
-    #[test]
-    fn the_portable_extraction_takes_the_masked_bits() {
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..1000 {
-            let (word, mask) = (random.u64(..), random.u64(..) & random.u64(..));
-            let bits = (0..64).rev().filter(|bit| mask >> bit & 1 == 1);
-            assert_eq!(extract_bits(word, mask), bits.fold(0, |bits, bit| bits << 1 | word >> bit & 1));
         }
     }
 }

@@ -6,8 +6,8 @@
 use crate::data::Range;
 use crate::data::bytes::word;
 
-const SHORT_HEADER: usize = 3;
-const LONG: u8 = 0xFF;
+pub(super) const SHORT_HEADER: usize = 3;
+pub(super) const LONG: u8 = 0xFF;
 
 /// The bounds of one record's parts in its buffer.
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ impl Record {
             [whole, sorted, keyed] if whole != LONG => {
                 (start + SHORT_HEADER, [whole.into(), sorted.into(), keyed.into()])
             }
-            _ => (start + 13, [1, 5, 9].map(|offset| word(bytes, start + offset) as u32 as usize)),
+            _ => (start + 13, long_lengths(bytes, start)),
         };
         Record { key, tail: key + keyed, payload: key + sorted, end: key + whole }
     }
@@ -40,6 +40,13 @@ impl Record {
     pub fn payload_range(self) -> Range {
         Range::new(self.payload, self.end)
     }
+}
+
+/// Kept out of the loops over short records, where it would cost registers.
+#[cold]
+#[inline(never)]
+fn long_lengths(bytes: &[u8], start: usize) -> [usize; 3] {
+    [1, 5, 9].map(|offset| word(bytes, start + offset) as u32 as usize)
 }
 
 /// Appends a record whose three parts the closures write.

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::frames::{Codec, PADDING};
 use super::record::Record;
-use crate::data::bytes::{append, prefetch, take_array};
-use crate::error::{Error, Result};
+use crate::data::bytes::{append, prefetch};
+use crate::error::Result;
 use crate::io::{Discarder, SpillFile};
 use crate::resources::{KIB, Reservation, Spill};
 
@@ -17,21 +18,8 @@ const SHORT_KEY: usize = 64;
 pub(super) const ENTRY_SIZE: usize = 16;
 
 pub(super) enum Storage {
-    Memory {
-        bytes: Vec<u8>,
-        _reservation: Reservation,
-    },
-    /// A compressed run is frames: the lengths of some records and of their LZ4 block, 32 bits each, and that block.
-    File {
-        file: Arc<SpillFile>,
-        offset: u64,
-        is_compressed: bool,
-    },
-}
-
-/// The most that records of `size` bytes take compressed. Any two blocks hold more than `block_size` together.
-pub(super) fn most_compressed(size: u64, block_size: usize) -> u64 {
-    size + size / 8 + (2 * size / block_size as u64 + 2) * 32
+    Memory { bytes: Vec<u8>, _reservation: Reservation },
+    File { file: Arc<SpillFile>, offset: u64, codec: Option<Codec> },
 }
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
@@ -93,30 +81,22 @@ impl Run {
     pub fn read(&self, blocks: std::ops::Range<usize>, out: &mut Vec<u8>) -> Result<()> {
         let start = self.stored_start(blocks.start);
         let within = |block: usize| (self.stored_start(block) - start) as usize;
-        let (file, offset, is_compressed) = match &self.storage {
-            Storage::File { file, offset, is_compressed } => (file, offset + start, *is_compressed),
+        let (file, offset, codec) = match &self.storage {
+            Storage::File { file, offset, codec } => (file, offset + start, *codec),
             Storage::Memory { bytes, .. } => {
                 out.extend_from_slice(&bytes[start as usize..][..within(blocks.end)]);
                 return Ok(());
             }
         };
-        let mut frames = Vec::new();
-        let stored = if is_compressed { &mut frames } else { &mut *out };
+        let mut frames = Vec::with_capacity(codec.map_or(0, |_| within(blocks.end) + PADDING));
+        let stored = if codec.is_some() { &mut frames } else { &mut *out };
         let first = stored.len();
         file.read_into(offset, within(blocks.end), stored)?;
         let checksum = |block: usize| libdeflater::crc32(&stored[first..][within(block)..within(block + 1)]);
         if blocks.into_iter().any(|block| checksum(block) != self.blocks[block].checksum) {
             return Err(file.damaged());
         }
-        let mut at = 0;
-        while at < frames.len() {
-            let [length, packed] = [(); 2].map(|()| u32::from_le_bytes(take_array(&frames, &mut at)) as usize);
-            let end = out.len();
-            out.resize(end + length, 0);
-            lz4_flex::block::decompress_into(&frames[at..at + packed], &mut out[end..]).map_err(|_| file.damaged())?;
-            at += packed;
-        }
-        Ok(())
+        codec.map_or(Ok(()), |codec| codec.read_frames(frames, out).ok_or_else(|| file.damaged()))
     }
 
     /// Joins neighbouring blocks up to `block_size`, to make the index smaller.
@@ -147,6 +127,11 @@ impl Run {
         }
         blocks.shrink_to_fit();
         (self.blocks, self.keys, self.block_size) = (blocks, keys, block_size);
+    }
+
+    /// Whether its records are known to start alike.
+    pub fn is_repetitive(&self) -> bool {
+        matches!(self.storage, Storage::File { codec: Some(Codec::Prefixes), .. })
     }
 
     pub fn into_file(self) -> Option<Arc<SpillFile>> {
@@ -203,13 +188,15 @@ impl RunWriter {
 
     /// Appends the records at these offsets, which are in order.
     pub fn write(&mut self, bytes: &[u8], mut offsets: &[u64]) -> Result<()> {
+        // As far as `append` reads of a record of the usual length.
+        let reach = if bytes.len() <= 32 * offsets.len() { 32 } else { 128 };
         while let Some(&first) = offsets.first() {
             let (limit, mut count) = (self.pending.len() + self.run.block_size, 0);
             for (index, &offset) in offsets.iter().enumerate() {
                 if let Some(&ahead) = offsets.get(index + 24) {
                     prefetch(bytes, ahead as usize);
-                    prefetch(bytes, ahead as usize + 64);
-                    prefetch(bytes, ahead as usize + 127);
+                    prefetch(bytes, ahead as usize + reach / 2);
+                    prefetch(bytes, ahead as usize + reach - 1);
                 }
                 let end = Record::at(bytes, offset as usize).end;
                 if count > 0 && self.pending.len() + (end - offset as usize) > limit {
@@ -232,13 +219,8 @@ impl RunWriter {
         self.run.keys.extend_from_slice(&key[..key.len().min(SHORT_KEY.max(shared + 1))]);
         let is_spilled = matches!(self.run.storage, Storage::File { .. });
         let length = self.pending.len() - self.block_start;
-        if let Storage::File { is_compressed: true, .. } = self.run.storage {
-            self.compressed.resize(self.compressed.len().max(lz4_flex::block::get_maximum_output_size(length)), 0);
-            let packed = lz4_flex::block::compress_into(&self.pending[self.block_start..], &mut self.compressed);
-            let packed = packed.map_err(|cause| Error::data(format!("cannot compress a temporary file: {cause}")))?;
-            self.pending.truncate(self.block_start);
-            self.pending.extend([length, packed].into_iter().flat_map(|length| (length as u32).to_le_bytes()));
-            self.pending.extend_from_slice(&self.compressed[..packed]);
+        if let Storage::File { codec: Some(codec), .. } = self.run.storage {
+            codec.make_frame(&mut self.pending, self.block_start, &mut self.compressed);
         }
         self.run.blocks.push(Block {
             end: self.run.size() + length as u64,

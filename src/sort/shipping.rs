@@ -132,7 +132,8 @@ impl Sorter {
     pub fn import<T>(&self, mut parcels: Vec<(Label, T)>, load: impl Fn(&T) -> Result<Vec<u8>>) -> Result<()> {
         parcels.sort_by_key(|(label, _)| label.order);
         for parcels in parcels.chunk_by(|(left, _), (right, _)| left.order.0 == right.order.0) {
-            let mut run = self.run_writer(parcels.iter().map(|(label, _)| label.size).sum(), parcels[0].0.longest)?;
+            let mut run =
+                self.run_writer(parcels.iter().map(|(label, _)| label.size).sum(), parcels[0].0.longest, false)?;
             for (label, place) in parcels {
                 let (bytes, offsets) = Parcel { label: label.clone(), packed: load(place)? }.unpack()?;
                 run.write(&bytes, &offsets)?;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::frames::Codec;
 use super::merge::{Cut, Sorted, Task};
 use super::run::{Block, Run, Storage};
 use super::sorter::Sorter;
@@ -14,7 +15,7 @@ use crate::io::SpillFile;
 pub(crate) struct StoredRun {
     file: usize,
     offset: u64,
-    is_compressed: bool,
+    codec: Option<Codec>,
     blocks: Vec<Block>,
     keys: Vec<u8>,
     longest: usize,
@@ -45,10 +46,10 @@ impl Sorter {
     pub fn unsaved_runs(&self, files: &[Arc<SpillFile>]) -> Option<Vec<StoredRun>> {
         let state = &mut *self.state.lock();
         let store = |Run { storage, blocks, keys, longest, block_size }: &Run| {
-            let &Storage::File { ref file, offset, is_compressed } = storage else { return None };
+            let &Storage::File { ref file, offset, codec } = storage else { return None };
             let file = files.iter().position(|known| Arc::ptr_eq(known, file))?;
             let (blocks, keys) = (blocks.clone(), keys.clone());
-            Some(StoredRun { file, offset, is_compressed, blocks, keys, longest: *longest, block_size: *block_size })
+            Some(StoredRun { file, offset, codec, blocks, keys, longest: *longest, block_size: *block_size })
         };
         let first = std::mem::replace(&mut state.kept.saved, state.runs.len());
         state.runs[first..].iter().map(store).collect()
@@ -56,8 +57,8 @@ impl Sorter {
 
     /// `None` if a run is not in `files`.
     pub fn restore(&self, runs: Vec<StoredRun>, files: &[Arc<SpillFile>]) -> Option<()> {
-        for StoredRun { file, offset, is_compressed, blocks, keys, longest, block_size } in runs {
-            let storage = Storage::File { file: Arc::clone(files.get(file)?), offset, is_compressed };
+        for StoredRun { file, offset, codec, blocks, keys, longest, block_size } in runs {
+            let storage = Storage::File { file: Arc::clone(files.get(file)?), offset, codec };
             {
                 let state = &mut *self.state.lock();
                 // A larger grant may have made larger blocks, of which a window has room for fewer.

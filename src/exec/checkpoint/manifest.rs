@@ -20,7 +20,7 @@ use crate::sort::StoredRun;
 
 const NAME: &[u8] = b"gaul checkpoint ";
 /// To be raised with any change to what is stored, in the manifest or in runs.
-const VERSION: &[u8] = b"3\n";
+const VERSION: &[u8] = b"4\n";
 const DAMAGED: &str = "is damaged";
 /// Eight bytes of length and four of checksum.
 const FRAME: u64 = 12;
