@@ -147,7 +147,7 @@ fn the_spill_does_not_leap_when_runs_become_too_many_for_one_merge() {
 fn what_the_rows_of_a_group_have_in_common_is_spilled_once() {
     let scratch = Scratch::new();
     // A few rows are too long for the compression, and stand between the others as they are.
-    let row = |n: u64| format!("ENSG{:020}\t{n}\t{}", n * 7919 % 11, "x".repeat(if n % 997 == 0 { 300 } else { 1 }));
+    let row = |n: u64| format!("ENSG{:020}\t{n}\t{}", n * 7919 % 11, "x".repeat(if n % 997 == 5 { 300 } else { 1 }));
     let input = table("gene\tn\tnote", (0..30_000).map(row));
     scratch.file("a.tsv", &input);
     let arguments = ["group by gene", "a.tsv", "--to", "jsonl", "--stats=json", "--threads", "2"];

@@ -109,7 +109,7 @@ mod tests {
             let (length, bits, mask) = (random.usize(..3000), random.u32(..=52), random.u64(..) | random.u64(..));
             // Digits that repeat each other look as if they left fewer ties than they do.
             let values = [random.u64(1..), random.u64(1..9)][random.usize(..2)];
-            let mut key = || ((random.u64(..values) & 0x7FF) * 0x0020_0400_8010_0000 | random.u64(..1 << 20)) & mask;
+            let mut key = || ((random.u64(..values) & 0x7FF) * 0x0020_0400_8010_0000 + random.u64(..1 << 20)) & mask;
             let mut numbers: Vec<u64> =
                 (0..length as u64).map(|at| key().unbounded_shr(64 - bits) << 12 | at).collect();
             let mut wanted = numbers.clone();
