@@ -20,25 +20,32 @@ pub(super) fn most_size(size: u64, block_size: usize) -> u64 {
 }
 
 impl Codec {
-    /// Turns the records from `start` to the end of `bytes` into a frame.
-    pub fn make_frame(self, bytes: &mut Vec<u8>, start: usize, scratch: &mut Vec<u8>) {
+    /// Turns the `count` records from `start` to the end of `bytes` into a frame.
+    pub fn make_frame(self, bytes: &mut Vec<u8>, start: usize, count: usize, scratch: &mut Vec<u8>) {
         let length = bytes.len() - start;
-        let room = match self {
-            Codec::Prefixes => prefixes::room(length),
-            Codec::Lz4 => lz4_flex::block::get_maximum_output_size(length),
-        };
-        scratch.resize(scratch.len().max(room), 0);
-        bytes.resize(start + length + PADDING, 0);
+        let mut make_room = |room: usize| scratch.resize(scratch.len().max(room), 0);
         let packed = match self {
-            Codec::Prefixes => prefixes::compress(&bytes[start..], scratch),
-            Codec::Lz4 => lz4_flex::block::compress_into(&bytes[start..][..length], scratch).unwrap_or(length),
+            // It has no neighbour to share with, and may be too long to be held twice.
+            Codec::Prefixes if count == 1 => length,
+            Codec::Prefixes => {
+                make_room(prefixes::room(length));
+                bytes.extend_from_slice(&[0; PADDING]);
+                prefixes::compress(&bytes[start..], scratch).min(length)
+            }
+            Codec::Lz4 => {
+                make_room(lz4_flex::block::get_maximum_output_size(length));
+                lz4_flex::block::compress_into(&bytes[start..], scratch).map_or(length, |packed| packed.min(length))
+            }
         };
-        if packed >= length {
-            scratch[..length].copy_from_slice(&bytes[start..][..length]);
+        let header = [length, packed].map(|length| (length as u32).to_le_bytes());
+        if packed < length {
+            bytes.truncate(start);
+            bytes.extend_from_slice(header.as_flattened());
+            bytes.extend_from_slice(&scratch[..packed]);
+        } else {
+            bytes.truncate(start + length);
+            bytes.splice(start..start, header.into_iter().flatten());
         }
-        bytes.truncate(start);
-        bytes.extend([length, packed.min(length)].into_iter().flat_map(|length| (length as u32).to_le_bytes()));
-        bytes.extend_from_slice(&scratch[..packed.min(length)]);
     }
 
     /// Appends the records of `frames`, whose checksums have held.

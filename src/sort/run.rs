@@ -220,7 +220,7 @@ impl RunWriter {
         let is_spilled = matches!(self.run.storage, Storage::File { .. });
         let length = self.pending.len() - self.block_start;
         if let Storage::File { codec: Some(codec), .. } = self.run.storage {
-            codec.make_frame(&mut self.pending, self.block_start, &mut self.compressed);
+            codec.make_frame(&mut self.pending, self.block_start, records, &mut self.compressed);
         }
         self.run.blocks.push(Block {
             end: self.run.size() + length as u64,
