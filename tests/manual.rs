@@ -1,6 +1,6 @@
 //! The manual against the program: its transcripts, its pipelines, and the tables that are made from definitions.
 //!
-//! `GAUL_UPDATE_MANUAL=1 cargo test --test manual` rewrites the transcripts' outputs and those tables.
+//! `GAUL_UPDATE_MANUAL=1 cargo test --all-features --test manual` rewrites the transcripts' outputs and those tables.
 
 mod common;
 

@@ -1,6 +1,6 @@
 //! What the binary says about a mistake. Each snapshot holds the commands of one test, each with its message.
 //!
-//! After changing a message, run `INSTA_UPDATE=always cargo test --test messages` and read the difference.
+//! After changing a message, run `INSTA_UPDATE=always cargo test --all-features --test messages` and read the difference.
 
 mod common;
 
