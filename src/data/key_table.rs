@@ -4,6 +4,7 @@
 //! of its rows overlap; a general hash table makes each row wait for its own.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::select_unpredictable;
 
 use super::bytes::{equal, prefetch, word};
 use super::column::NO_ROW;
@@ -112,9 +113,11 @@ impl KeyTable {
     fn look_ahead(&self, hashes: &[u32], row: usize) {
         if let Some(&[near, .., far]) = hashes.get(row + AHEAD..=row + 2 * AHEAD) {
             prefetch(&self.slots, self.home(far));
-            let start = self.slots.get(self.home(near)).map_or(0, |&slot| slot as u32 as usize);
-            prefetch(&self.arena, start);
-            prefetch(&self.arena, start + 24);
+            // A key that is not at home is most often next door.
+            let [home, next] = [0, 1].map(|step| self.slots.get(self.home(near) + step).copied().unwrap_or(0));
+            let start = select_unpredictable((home >> 32) as u32 == near, home, next) as u32 as usize;
+            prefetch(&self.arena, start.wrapping_sub(1));
+            prefetch(&self.arena, start + HEADER + 30);
         }
     }
 

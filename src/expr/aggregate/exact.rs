@@ -12,7 +12,9 @@ pub(super) const SPARE_BINS: i32 = 20;
 /// The bin of the number one.
 const UNIT_BIN: i32 = SPARE_BINS + 16;
 
+/// It fills one cache line.
 #[derive(Debug, Clone, Copy, Default)]
+#[repr(align(64))]
 pub(super) struct ExactSum {
     /// From the highest bin down. Carries wait in the upper halves.
     bins: [i128; BINS],

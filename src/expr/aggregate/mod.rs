@@ -15,6 +15,7 @@ mod sums;
 pub(crate) use overflow::Overflow;
 use overflow::Spillable;
 
+use crate::data::bytes::prefetch;
 use crate::data::{Column, Frame, Slot};
 use crate::error::Result;
 
@@ -129,6 +130,14 @@ impl Update<'_> {
     #[inline(always)]
     fn place(&self, row: usize) -> Place {
         (self.positions[row], self.generation)
+    }
+}
+
+/// Asks for the state of a later row, since the states of thousands of groups do not stay in the cache.
+#[inline(always)]
+fn look_ahead<S>(states: &[S], groups: &[u32], row: usize) {
+    if let Some(&group) = groups.get(row + 24) {
+        prefetch(states, group as usize);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::{Accumulator, Place, Rank, Update};
+use super::{Accumulator, Place, Rank, Update, look_ahead};
 use crate::data::bytes::{append, put_varint, take_varint};
 use crate::data::{Column, MISSING_INT, Range, Slot, Texts, number};
 use crate::error::{Error, Result};
@@ -81,6 +81,7 @@ impl Pick {
     fn offer_rows<'a>(&mut self, update: Update, rank: impl Fn(usize) -> Option<(u64, &'a [u8])>) {
         let values = update.frame.get(self.value).texts();
         for (row, (&group, &value)) in update.groups.iter().zip(values.ranges.iter()).enumerate() {
+            look_ahead(&self.scores, update.groups, row);
             if let Some((score, key)) = rank(row)
                 && self.scores.get(group as usize).is_some_and(|&best| score <= best)
                 && !value.is_missing()

@@ -2,7 +2,7 @@
 
 use super::exact::{ExactSum, SPARE_BINS};
 use super::moments::IntMoments;
-use super::{Accumulator, Update};
+use super::{Accumulator, Update, look_ahead};
 use crate::data::bytes::{put_varint, take_array, take_varint};
 use crate::data::{Column, MISSING_INT, Slot};
 use crate::error::{Error, Result};
@@ -55,7 +55,8 @@ impl<S: State, U: Fn(&mut [S], Update) + Send, F: Fn(&[S]) -> Result<Column> + S
 /// Calls `add` with each row's state and value.
 #[inline(always)]
 fn each<S, T: Copy>(states: &mut [S], groups: &[u32], values: &[T], add: impl Fn(&mut S, T)) {
-    for (&group, &value) in groups.iter().zip(values) {
+    for (row, (&group, &value)) in groups.iter().zip(values).enumerate() {
+        look_ahead(states, groups, row);
         if let Some(state) = states.get_mut(group as usize) {
             add(state, value);
         }
