@@ -14,17 +14,29 @@ pub(crate) fn each(byte: u8) -> Block {
     Block::splat(byte as i8)
 }
 
-/// The block that starts at `at`, with zeros past the end of `bytes`.
+/// The bytes from `at`, with zeros past the end of `bytes`.
 #[inline(always)]
-pub(crate) fn block_at(bytes: &[u8], at: usize) -> Block {
+pub(crate) fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
     #[cold]
-    fn padded(rest: &[u8]) -> [u8; BLOCK] {
+    fn padded<const N: usize>(rest: &[u8]) -> [u8; N] {
         std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0))
     }
-    match bytes.get(at..at + BLOCK).and_then(<[u8]>::first_chunk) {
-        Some(&block) => Block::from_ne_bytes(block),
-        None => Block::from_ne_bytes(padded(bytes.get(at..).unwrap_or_default())),
+    match bytes.get(at..at + N).and_then(<[u8]>::first_chunk) {
+        Some(&array) => array,
+        None => padded(bytes.get(at..).unwrap_or_default()),
     }
+}
+
+#[inline(always)]
+pub(crate) fn block_at(bytes: &[u8], at: usize) -> Block {
+    Block::from_ne_bytes(array_at(bytes, at))
+}
+
+/// A block whose first `count` bytes have all bits set, and the others none.
+#[inline(always)]
+pub(crate) fn mask_of_first(count: usize) -> &'static [u8; BLOCK] {
+    static MASKS: [[u8; BLOCK]; 2] = [[0xFF; BLOCK], [0; BLOCK]];
+    MASKS.as_flattened()[BLOCK - count.min(BLOCK)..].first_chunk().unwrap_or(&MASKS[1])
 }
 
 /// Whether `test` picks any byte of the value. False for a missing one.
@@ -60,7 +72,6 @@ pub(crate) struct Glance {
     pub is_number: bool,
     /// If so, it has no point and no exponent.
     pub is_whole: bool,
-    pub is_dot: bool,
 }
 
 #[inline(always)]
@@ -88,5 +99,5 @@ pub(crate) fn glance(bytes: &[u8], range: Range) -> Glance {
         place = past_digits(power);
     }
     let faults = leading_zero | (needed_digits & !digits) | (place ^ (within + 1));
-    Glance { is_number: faults == 0, is_whole: past_digits(first) == within + 1, is_dot: (length == 1) & (point == 1) }
+    Glance { is_number: faults == 0, is_whole: past_digits(first) == within + 1 }
 }

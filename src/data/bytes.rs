@@ -3,18 +3,19 @@
 /// Appends `source[start..end]`. A short piece is copied at a fixed width, which beats a call to `memcpy`.
 #[inline(always)]
 pub(crate) fn append(out: &mut Vec<u8>, source: &[u8], start: usize, end: usize) {
-    #[inline(always)]
-    fn fixed<const N: usize>(out: &mut Vec<u8>, source: &[u8], start: usize, length: usize) -> bool {
-        let Some(block) = source.get(start..start + N).filter(|_| length <= N) else { return false };
-        let end = out.len() + length;
-        out.extend_from_slice(block);
-        out.truncate(end);
-        true
+    if !append_short::<32>(out, source, start, end) && !append_short::<128>(out, source, start, end) {
+        out.extend_from_slice(&source[start.min(source.len())..][..end - start]);
     }
-    let length = end - start;
-    if !fixed::<32>(out, source, start, length) && !fixed::<128>(out, source, start, length) {
-        out.extend_from_slice(&source[start.min(source.len())..][..length]);
-    }
+}
+
+/// [`append`] by copying `N` bytes. False, with nothing done, if those are too few or are not all there.
+#[inline(always)]
+pub(crate) fn append_short<const N: usize>(out: &mut Vec<u8>, source: &[u8], start: usize, end: usize) -> bool {
+    let Some(block) = source.get(start..start + N).filter(|_| end - start <= N) else { return false };
+    let length = out.len() + (end - start);
+    out.extend_from_slice(block);
+    out.truncate(length);
+    true
 }
 
 /// Eight bytes from `at`, first byte lowest, with zeros past the end of `source`.

@@ -2,12 +2,11 @@
 
 use std::cmp::Ordering;
 use std::fmt::NumBuffer;
-use std::hint::select_unpredictable as select;
 
 use super::bytes::{first_bytes, two_words, word};
 use super::column::MISSING_INT;
-use super::simd::widest;
-use super::texts::{Range, Texts};
+use super::short::Short;
+use super::texts::Range;
 
 /// The spellings that are missing in a column that is not text.
 pub(crate) const MARKERS: [&[u8]; 7] = [b".", b"NA", b"N/A", b"NaN", b"nan", b"null", b"NULL"];
@@ -34,7 +33,7 @@ fn is_infinity(unsigned: &[u8]) -> bool {
     matches!(unsigned, b"Inf" | b"inf" | b"Infinity")
 }
 
-const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+pub(super) const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
 /// Those that a float holds exactly.
 pub(crate) const POWERS_OF_TEN: [f64; 23] = [
     1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20,
@@ -43,16 +42,21 @@ pub(crate) const POWERS_OF_TEN: [f64; 23] = [
 
 /// The top bit of each byte of `word` that is no digit.
 #[inline(always)]
-fn non_digits(word: u64) -> u64 {
+pub(super) fn non_digits(word: u64) -> u64 {
     let offset = word ^ (EACH_BYTE * 0x30);
     (((offset & (EACH_BYTE * 0x7f)) + EACH_BYTE * 0x76) | offset) & (EACH_BYTE * 0x80)
 }
 
+/// The value of each two digits, 16 bits apart. `digits` has a digit's value in each byte, the first lowest.
+#[inline(always)]
+pub(crate) fn digit_pairs(digits: u64) -> u64 {
+    (digits.wrapping_mul(2561) >> 8) & 0x00ff_00ff_00ff_00ff
+}
+
 /// The value of the first `count` bytes of `word`, which are 1 to 8 digits.
 #[inline(always)]
-fn digits_value(word: u64, count: usize) -> u64 {
-    let digits = (word & (EACH_BYTE * 0x0f)) << (64 - 8 * count);
-    let pairs = (digits.wrapping_mul(2561) >> 8) & 0x00ff_00ff_00ff_00ff;
+pub(super) fn digits_value(word: u64, count: usize) -> u64 {
+    let pairs = digit_pairs((word & (EACH_BYTE * 0x0f)) << (64 - 8 * count));
     let quads = (pairs.wrapping_mul(6_553_601) >> 16) & 0x0000_ffff_0000_ffff;
     quads.wrapping_mul(42_949_672_960_001) >> 32
 }
@@ -88,63 +92,8 @@ pub(crate) fn parse_float(text: &[u8]) -> Option<f64> {
 #[inline(always)]
 pub(crate) fn float_at(bytes: &[u8], range: Range) -> Option<f64> {
     let [first, second] = two_words(bytes, range.start as usize);
-    let value = short_float(first, second, range.length() as u64);
+    let value = Short::parse(first, second, range.length() as u64).to_float();
     if value.is_nan() { parse_float(range.of(bytes)?) } else { Some(value) }
-}
-
-/// The floats of the short values, several at a time. The others are NaN, and are left to [`parse_float`].
-pub(crate) fn short_floats(texts: &Texts) -> Vec<f64> {
-    const STRETCH: usize = 256;
-    let (bytes, mut values) = (texts.bytes.as_slice(), vec![0.0; texts.len()]);
-    let (mut heads, mut tails) = ([0; STRETCH], [0; STRETCH]);
-    widest(
-        #[inline(always)]
-        || {
-            for (values, ranges) in values.chunks_mut(STRETCH).zip(texts.ranges.chunks(STRETCH)) {
-                for ((head, tail), range) in heads.iter_mut().zip(&mut tails).zip(ranges) {
-                    [*head, *tail] = two_words(bytes, range.start as usize);
-                }
-                for row in 0..values.len().min(ranges.len()).min(STRETCH) {
-                    values[row] = short_float(heads[row], tails[row], ranges[row].length() as u64);
-                }
-            }
-        },
-    );
-    values
-}
-
-/// Up to eight characters of digits and a point, then perhaps a small exponent, from a value's first two words.
-/// Anything else is NaN. It has no branches, so that a loop over it can be vectorised.
-#[inline(always)]
-fn short_float(first: u64, second: u64, length: u64) -> f64 {
-    let down = |word: u64, bytes: u64| select(bytes < 8, word >> (8 * bytes % 64), 0);
-    let up = |word: u64, bytes: u64| select(bytes < 8, word << (8 * bytes % 64), 0);
-    let first_stop = |stops: u64| u64::from(stops.trailing_zeros()) / 8;
-
-    let sign = u64::from(first & 0xff == u64::from(b'-'));
-    let (head, rest, length) =
-        (down(first, sign) | up(second, 8 - sign), down(second, sign), length.saturating_sub(sign));
-    let stops = non_digits(head) | up(EACH_BYTE * 0x80, length);
-    let whole = first_stop(stops);
-    let has_point = (whole < length) & (down(head, whole) & 0xff == u64::from(b'.'));
-    let used = select(has_point, first_stop(stops & stops.wrapping_sub(1)), whole);
-    let (digits, above) = (used - u64::from(has_point), up(u64::MAX, whole));
-    let mantissa = digits_value(up((head & !above) | (head >> 8 & above), 8 - digits), 8) as i64 as f64;
-
-    let (suffix, left) = (down(head, used) | up(rest, 8 - used), length - used);
-    let is_below_one = suffix >> 8 & 0xff == u64::from(b'-');
-    let marks = 1 + u64::from(is_below_one | (suffix >> 8 & 0xff == u64::from(b'+')));
-    let (places, exponent) = (left.wrapping_sub(marks), down(suffix, marks));
-    let (lead, next) = ((exponent & 0xff) ^ 0x30, (exponent >> 8 & 0xff) ^ 0x30);
-    let has_exponent = (suffix & 0xdf == u64::from(b'E')) & (lead < 10) & ((places == 1) | (places == 2) & (next < 10));
-    let size = select(has_exponent, select(places == 1, lead, lead * 10 + next), 0) as i64;
-    let power = whole as i64 - digits as i64 + select(is_below_one, -size, size);
-
-    // Both numbers are exact, so one operation rounds correctly.
-    let scale = POWERS_OF_TEN[power.unsigned_abs().min(22) as usize];
-    let value = select(power <= 0, mantissa / scale, mantissa * scale);
-    let is_short = (whole > 0) & ((left == 0) | has_exponent) & (power.unsigned_abs() <= 22);
-    select(is_short, f64::from_bits(value.to_bits() | sign << 63), f64::NAN)
 }
 
 /// What a table cell is to inference.

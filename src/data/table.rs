@@ -69,17 +69,22 @@ impl Cells {
 
     /// `count` cells from column `first`, with the separators between them. Missing where that is empty.
     fn texts(&self, first: usize, count: usize) -> Texts {
-        let (starts, width) = (self.table.starts.get(first..).unwrap_or_default(), self.table.width);
-        let range = move |line: &[u32]| {
-            let range = Range { start: line[0], end: line[count] - 1 };
-            std::hint::select_unpredictable(range.start == range.end, Range::MISSING, range)
+        let (starts, width) = (self.table.starts.as_slice(), self.table.width);
+        let range = |start: u32, next: u32| {
+            std::hint::select_unpredictable(start + 1 == next, Range::MISSING, Range { start, end: next - 1 })
         };
-        let of_row = move |row: usize| starts.get(row * width..row * width + count + 1).map_or(Range::MISSING, range);
-        let mut ranges = vec![Range::MISSING; self.len()];
-        match &self.rows {
-            None => ranges.iter_mut().enumerate().for_each(|(row, range)| *range = of_row(row)),
-            Some(rows) => ranges.iter_mut().zip(rows).for_each(|(range, &row)| *range = of_row(row as usize)),
-        }
+        let ranges = match &self.rows {
+            None => {
+                let lines = starts.chunks_exact(width).zip(starts[1..].chunks_exact(width));
+                lines.map(|(starts, nexts)| range(starts[first], nexts[first + count - 1])).collect()
+            }
+            Some(rows) => {
+                let cells = |row: usize| starts.get(row * width + first..row * width + first + count + 1);
+                let of_row =
+                    |&row: &u32| cells(row as usize).map_or(Range::MISSING, |cells| range(cells[0], cells[count]));
+                rows.iter().map(of_row).collect()
+            }
+        };
         Texts::new(Arc::clone(&self.table.bytes), ranges)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use crate::data::bytes::{first_bytes, two_words};
+use crate::data::bytes::{first_bytes, two_words, word};
 use crate::data::{Column, MISSING_INT, Texts, number};
 use crate::lang::ast::BinaryOperator;
 
@@ -96,13 +96,13 @@ impl Test {
         if !(1..=16).contains(&length) {
             return texts.iter().map(|text| self.holds_for_equal(text == Some(wanted))).collect();
         }
-        // Two words decide, with no branch on the data.
+        // One or two words decide, with no branch on the data.
         let masks = [first_bytes(length), first_bytes(length.saturating_sub(8))];
         let words = two_words(wanted, 0);
         let mut flags = vec![0; texts.len()];
         for (flag, range) in flags.iter_mut().zip(texts.ranges.iter()) {
-            let [first, second] = two_words(bytes, range.start as usize);
-            let differences = (first ^ words[0]) & masks[0] | (second ^ words[1]) & masks[1];
+            let differ = |index: usize| (word(bytes, range.start as usize + 8 * index) ^ words[index]) & masks[index];
+            let differences = differ(0) | if length > 8 { differ(1) } else { 0 };
             let own_length = u64::from(range.end).wrapping_sub(range.start.into());
             *flag = self.holds_for_equal(differences | (own_length ^ length as u64) == 0);
         }

@@ -2,6 +2,7 @@
 
 use super::{Faults, try_each};
 use crate::data::number::{self, Decimal, is_marker};
+use crate::data::short::short_floats;
 use crate::data::{CellStyle, Column, Kind, MISSING_BOOL, MISSING_INT, Texts, TextsBuilder};
 use crate::error::{Notes, Result, Signal, shown};
 
@@ -49,7 +50,7 @@ fn unreadable<T>(text: Option<&[u8]>, row: usize, missing: T, faults: Faults, la
 
 /// With `notes`, a value that a float cannot hold is noted.
 pub(crate) fn read_floats(texts: &Texts, label: &str, faults: Faults, notes: Option<&Notes>) -> Result<Vec<f64>> {
-    let mut values = number::short_floats(texts);
+    let mut values = short_floats(texts);
     if values.iter().fold(true, |are_plain, value| are_plain & !value.is_nan()) {
         return Ok(values);
     }

@@ -38,13 +38,10 @@ impl Codec {
             }
         };
         let header = [length, packed].map(|length| (length as u32).to_le_bytes());
+        bytes.truncate(if packed < length { start } else { start + length });
+        bytes.splice(start..start, header.into_iter().flatten());
         if packed < length {
-            bytes.truncate(start);
-            bytes.extend_from_slice(header.as_flattened());
             bytes.extend_from_slice(&scratch[..packed]);
-        } else {
-            bytes.truncate(start + length);
-            bytes.splice(start..start, header.into_iter().flatten());
         }
     }
 
@@ -55,9 +52,9 @@ impl Codec {
         while at < size {
             let [length, packed] = [(); 2].map(|()| u32::from_le_bytes(take_array(&frames, &mut at)) as usize);
             let (body, end) = (&frames[at..at + packed], out.len());
-            out.resize(end + length + PADDING, 0);
+            out.resize(if packed == length { end } else { end + length + PADDING }, 0);
             match self {
-                _ if packed == length => out[end..][..length].copy_from_slice(body),
+                _ if packed == length => out.extend_from_slice(body),
                 Codec::Prefixes => prefixes::decompress(&frames[at..], &mut out[end..]),
                 Codec::Lz4 => _ = lz4_flex::block::decompress_into(body, &mut out[end..][..length]).ok()?,
             }

@@ -8,11 +8,12 @@ use super::bits::Squeeze;
 use super::radix;
 use super::record::{self, Record};
 use crate::data::Texts;
+use crate::data::blocks::{BLOCK, mask_of_first};
 use crate::data::bytes::{equal, first_bytes, is_after, prefetch, word};
 use crate::data::simd::widest;
 
 /// How many words of the keys one round looks at, at most.
-const WORDS: usize = 4;
+const WORDS: usize = BLOCK / 8;
 /// Up to this many entries are ordered by comparing their keys.
 const FEW: usize = 12;
 
@@ -106,7 +107,6 @@ impl Keys<'_> {
     /// A key's words from `depth`, first byte lowest and padded with zeros, and how many bytes it has left.
     #[inline(always)]
     fn words<const N: usize>(&self, entry: u64, depth: usize) -> ([u64; N], usize) {
-        static MASKS: [[u8; 8 * WORDS]; 2] = [[0xFF; 8 * WORDS], [0; 8 * WORDS]];
         let (start, end) = self.bounds(entry, depth);
         let length = end - start;
         let Some(bytes) = self.bytes.get(start..start + 8 * N) else {
@@ -114,8 +114,7 @@ impl Keys<'_> {
                 |index: usize| word(self.bytes, start + 8 * index) & first_bytes(length.saturating_sub(8 * index));
             return (std::array::from_fn(word), length);
         };
-        let masks = &MASKS.as_flattened()[8 * WORDS - length.min(8 * WORDS)..][..8 * N];
-        let (bytes, masks) = (bytes.as_chunks().0, masks.as_chunks().0);
+        let (bytes, masks) = (bytes.as_chunks().0, mask_of_first(length).as_chunks().0);
         (std::array::from_fn(|index| u64::from_le_bytes(bytes[index]) & u64::from_le_bytes(masks[index])), length)
     }
 

@@ -4,7 +4,7 @@
 //! many bytes at the start of each are as in the short record before, and so are left out. A long record stays as it is.
 
 use super::record::{LONG, Record, SHORT_HEADER};
-use crate::data::blocks::{BLOCK, Block, block_at};
+use crate::data::blocks::{BLOCK, Block, block_at, mask_of_first};
 use crate::data::simd::widest;
 
 const COUNTS: usize = 2;
@@ -100,7 +100,6 @@ pub(super) fn compress(padded: &[u8], out: &mut [u8]) -> usize {
 
 /// Fills `out` up to its padding with the records that the start of `padded` was made of.
 pub(super) fn decompress(padded: &[u8], out: &mut [u8]) {
-    static MASKS: [[u8; BLOCK]; 2] = [[0xFF; BLOCK], [0; BLOCK]];
     widest(
         #[inline(always)]
         || {
@@ -120,7 +119,7 @@ pub(super) fn decompress(padded: &[u8], out: &mut [u8]) {
                 let key = BLOCK + SHORT_HEADER + COUNTS - counts[0];
                 let payload = (key + usize::from(sorted)).saturating_sub(counts[1]);
                 for (part, from) in [(0, key), (1, payload)] {
-                    let known = block_at(MASKS.as_flattened(), BLOCK - counts[part]);
+                    let known = Block::from_ne_bytes(*mask_of_first(counts[part]));
                     starts[part] = (starts[part] & known) | (block_at(around, from) & !known);
                 }
                 let room = &mut out[filled..][..PADDING];

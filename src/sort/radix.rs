@@ -6,6 +6,8 @@ const MOST_BITS: u32 = 11;
 const GROUP: usize = 8;
 /// Up to this many numbers are sorted by comparing.
 const FEW: usize = 256;
+/// So many numbers and their copy fit in a core's cache.
+const CACHED: usize = 1 << 15;
 /// The share of numbers that may be left tied, to be settled by comparing. More cost as much as another digit.
 const TIED: f64 = 0.05;
 
@@ -60,6 +62,9 @@ pub(super) fn sort(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, bits: 
     if length < FEW {
         return numbers.sort_unstable();
     }
+    if length > CACHED && bits > 2 * MOST_BITS {
+        return sort_in_parts(numbers, scratch, low, bits);
+    }
     let most_digits = bits.div_ceil(MOST_BITS.min(length.ilog2()));
     let (width, mut digits) = (bits.div_ceil(most_digits), Vec::with_capacity(most_digits as usize));
     let (mut lowest, mut tied) = (low + bits, length as f64);
@@ -85,6 +90,21 @@ pub(super) fn sort(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, bits: 
     }
 }
 
+/// Cuts the numbers by their highest bits into parts that can be sorted within the cache.
+fn sort_in_parts(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, bits: u32) {
+    let width = ((numbers.len() / CACHED).ilog2() + 3).min(MOST_BITS);
+    let mut digit = Digit { shift: low + bits - width, width, counts: [0; _] };
+    digit.count(numbers);
+    scratch.clear();
+    scratch.extend_from_slice(numbers);
+    digit.scatter(scratch, numbers);
+    let mut start = 0;
+    for &end in &digit.counts[..1 << width] {
+        sort(&mut numbers[start..end as usize], scratch, low, bits - width);
+        start = end as usize;
+    }
+}
+
 /// Finishes numbers that are in order by their bits from `lowest` up.
 fn settle_ties(numbers: &mut [u64], scratch: &mut Vec<u64>, low: u32, lowest: u32) {
     let mut at = 1;
@@ -105,16 +125,17 @@ mod tests {
     #[test]
     fn numbers_of_any_spread_are_sorted() {
         let mut random = fastrand::Rng::with_seed(5);
-        for _ in 0..200 {
-            let (length, bits, mask) = (random.usize(..3000), random.u32(..=52), random.u64(..) | random.u64(..));
+        for round in 0..200 {
+            let longest = if round % 10 == 0 { 4 * super::CACHED } else { 3000 };
+            let (length, bits, mask) = (random.usize(..longest), random.u32(..=47), random.u64(..) | random.u64(..));
             // Digits that repeat each other look as if they left fewer ties than they do.
             let values = [random.u64(1..), random.u64(1..9)][random.usize(..2)];
             let mut key = || ((random.u64(..values) & 0x7FF) * 0x0020_0400_8010_0000 + random.u64(..1 << 20)) & mask;
             let mut numbers: Vec<u64> =
-                (0..length as u64).map(|at| key().unbounded_shr(64 - bits) << 12 | at).collect();
+                (0..length as u64).map(|at| key().unbounded_shr(64 - bits) << 17 | at).collect();
             let mut wanted = numbers.clone();
             wanted.sort_unstable();
-            super::sort(&mut numbers, &mut Vec::new(), 12, bits);
+            super::sort(&mut numbers, &mut Vec::new(), 17, bits);
             assert_eq!(numbers, wanted);
         }
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::frames::{Codec, PADDING};
 use super::record::Record;
-use crate::data::bytes::{append, prefetch};
+use crate::data::bytes::{append, append_short, prefetch};
 use crate::error::Result;
 use crate::io::{Discarder, SpillFile};
 use crate::resources::{KIB, Reservation, Spill};
@@ -187,22 +187,33 @@ impl RunWriter {
     }
 
     /// Appends the records at these offsets, which are in order.
-    pub fn write(&mut self, bytes: &[u8], mut offsets: &[u64]) -> Result<()> {
-        // As far as `append` reads of a record of the usual length.
-        let reach = if bytes.len() <= 32 * offsets.len() { 32 } else { 128 };
+    pub fn write(&mut self, bytes: &[u8], offsets: &[u64]) -> Result<()> {
+        // The records are not in the cache, so no more is read of each than most of them need.
+        match bytes.len() / offsets.len().max(1) {
+            ..28 => self.write_by::<32>(bytes, offsets),
+            28..44 => self.write_by::<48>(bytes, offsets),
+            44..60 => self.write_by::<64>(bytes, offsets),
+            60..88 => self.write_by::<96>(bytes, offsets),
+            _ => self.write_by::<128>(bytes, offsets),
+        }
+    }
+
+    fn write_by<const REACH: usize>(&mut self, bytes: &[u8], mut offsets: &[u64]) -> Result<()> {
         while let Some(&first) = offsets.first() {
             let (limit, mut count) = (self.pending.len() + self.run.block_size, 0);
             for (index, &offset) in offsets.iter().enumerate() {
                 if let Some(&ahead) = offsets.get(index + 24) {
                     prefetch(bytes, ahead as usize);
-                    prefetch(bytes, ahead as usize + reach / 2);
-                    prefetch(bytes, ahead as usize + reach - 1);
+                    prefetch(bytes, ahead as usize + REACH / 2);
+                    prefetch(bytes, ahead as usize + REACH - 1);
                 }
                 let end = Record::at(bytes, offset as usize).end;
                 if count > 0 && self.pending.len() + (end - offset as usize) > limit {
                     break;
                 }
-                append(&mut self.pending, bytes, offset as usize, end);
+                if !append_short::<REACH>(&mut self.pending, bytes, offset as usize, end) {
+                    append(&mut self.pending, bytes, offset as usize, end);
+                }
                 count += 1;
             }
             self.end_block(bytes, Record::at(bytes, first as usize), count)?;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::merge::Buffers;
+use super::prefixes::are_repetitive;
 use super::record::Record;
 use super::sorter::Sorter;
 use crate::error::{Error, Result};
@@ -132,10 +133,11 @@ impl Sorter {
     pub fn import<T>(&self, mut parcels: Vec<(Label, T)>, load: impl Fn(&T) -> Result<Vec<u8>>) -> Result<()> {
         parcels.sort_by_key(|(label, _)| label.order);
         for parcels in parcels.chunk_by(|(left, _), (right, _)| left.order.0 == right.order.0) {
-            let mut run =
-                self.run_writer(parcels.iter().map(|(label, _)| label.size).sum(), parcels[0].0.longest, false)?;
-            for (label, place) in parcels {
-                let (bytes, offsets) = Parcel { label: label.clone(), packed: load(place)? }.unpack()?;
+            let unpack = |(label, place): &(Label, T)| Parcel { label: label.clone(), packed: load(place)? }.unpack();
+            let (size, (bytes, offsets)) = (parcels.iter().map(|(label, _)| label.size).sum(), unpack(&parcels[0])?);
+            let mut run = self.run_writer(size, parcels[0].0.longest, || are_repetitive(&bytes, &offsets))?;
+            for records in [Ok((bytes, offsets))].into_iter().chain(parcels[1..].iter().map(unpack)) {
+                let (bytes, offsets) = records?;
                 run.write(&bytes, &offsets)?;
             }
             self.add(run.finish(&self.resources().spill)?);

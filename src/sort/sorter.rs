@@ -77,7 +77,12 @@ impl Sorter {
         (state.runs.iter().map(Run::size).sum(), records)
     }
 
-    pub(super) fn run_writer(&self, size: u64, longest: usize, is_repetitive: bool) -> Result<RunWriter> {
+    pub(super) fn run_writer(
+        &self,
+        size: u64,
+        longest: usize,
+        is_repetitive: impl FnOnce() -> bool,
+    ) -> Result<RunWriter> {
         let mut state = self.state.lock();
         let block_size = state.block_size;
         // The padding lets the last record be copied at a fixed width.
@@ -99,7 +104,7 @@ impl Sorter {
                     (_, empty) => empty.insert(Arc::new(SpillFile::create(&self.resources)?)),
                 };
                 let is_compressed = self.resources.spill.compresses(file.folder(), runs.iter().map(Run::size).sum());
-                let codec = if is_compressed { Some(Codec::Lz4) } else { is_repetitive.then_some(Codec::Prefixes) };
+                let codec = if is_compressed { Some(Codec::Lz4) } else { is_repetitive().then_some(Codec::Prefixes) };
                 // What compression does not fill stays a hole in the file.
                 let offset = file.reserve(if codec.is_some() { frames::most_size(size, block_size) } else { size });
                 Storage::File { file: Arc::clone(file), offset, codec }
@@ -179,7 +184,7 @@ impl Sorter {
         }
         let is_repetitive = runs.iter().filter(|run| run.is_repetitive()).count() > runs.len() / 2;
         let sorted = Sorted::new(runs, &self.resources);
-        let mut writer = self.run_writer(sorted.size(), sorted.longest(), is_repetitive)?;
+        let mut writer = self.run_writer(sorted.size(), sorted.longest(), || is_repetitive)?;
         sorted.for_each_window(buffers, |bytes, offsets| writer.write(bytes, offsets))?;
         sorted.discard();
         Ok(vec![writer.finish(&self.resources.spill)?])
@@ -296,7 +301,7 @@ impl Writer<'_> {
             let size = |&entry: &u64| Record::at(&self.arena, entry as usize).end as u64 - entry;
             let size =
                 if self.sorter.limit.is_some() { self.entries.iter().map(size).sum() } else { self.arena.len() as u64 };
-            let is_repetitive = prefixes::are_repetitive(&self.arena, &self.entries);
+            let is_repetitive = || prefixes::are_repetitive(&self.arena, &self.entries);
             let mut run = self.sorter.run_writer(size, self.longest, is_repetitive)?;
             run.write(&self.arena, &self.entries)?;
             self.sorter.add(run.finish(&self.sorter.resources.spill)?);

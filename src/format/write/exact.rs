@@ -5,6 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::data::number::{self, Decimal, is_marker};
+use crate::data::short::short_floats;
 use crate::data::time::{Moment, parse_time};
 use crate::data::{Column, MISSING_BOOL, Texts, quoted_name};
 use crate::error::{Error, Result, shown};
@@ -75,7 +76,7 @@ pub(crate) fn float(text: &[u8]) -> Option<f64> {
 /// NaN where a value is missing.
 pub(crate) fn floats(path: &str, column: &Column) -> Result<Vec<f64>> {
     let Some(texts) = spellings(column) else { return Ok(Arc::unwrap_or_clone(column.floats())) };
-    let mut values = number::short_floats(&texts);
+    let mut values = short_floats(&texts);
     for (row, value) in values.iter_mut().enumerate().filter(|(_, value)| value.is_nan()) {
         if let Some(text) = texts.get(row).filter(|text| !is_marker(text)) {
             *value = float(text).ok_or_else(|| unfit(path, text, row, "a float of 64 bits cannot hold"))?;

@@ -3,9 +3,12 @@
 use std::hint::select_unpredictable as select;
 use std::sync::Arc;
 
-use super::{COUNTED, Collation, Encoder, Order, Spelling, TEXT, Values, int_key, may_be_number, needs_escapes};
+use super::{
+    COUNTED, Collation, Encoder, Order, Spelling, TEXT, Values, int_key, may_be_number, needs_escapes, short_key,
+};
 use crate::data::joining::{Joining, add_lengths, copy};
-use crate::data::{Frame, MISSING_INT, Shape, Texts, TextsBuilder, number};
+use crate::data::short::map_shorts;
+use crate::data::{Frame, MISSING_INT, Range, Shape, Texts, TextsBuilder, number};
 
 /// The key of each row. The shapes hold no table cells that need cleaning.
 /// If `needs_all`, a row's key is missing when any of its parts is.
@@ -44,6 +47,7 @@ impl Part {
             Values::Text(texts, Spelling::Text(collation @ (Collation::Standard | Collation::Bytes))) if is_usual => {
                 are_plain(texts, *collation).then(|| Part::Plain(texts.clone()))
             }
+            Values::Text(texts, Spelling::Number) => Some(Part::numbers(texts, &encoder)),
             _ => None,
         };
         quick.unwrap_or_else(|| {
@@ -55,6 +59,21 @@ impl Part {
             }
             Part::Written(keys.finish(), are_missing)
         })
+    }
+
+    fn numbers(texts: &Texts, encoder: &Encoder) -> Part {
+        let (shorts, flip) = (map_shorts(texts, short_key), if encoder.order.is_descending { u64::MAX } else { 0 });
+        // Each short key has a word of its own. The others follow those.
+        let mut keys = shorts.iter().map(|key| (key ^ flip).to_le_bytes()).collect::<Vec<_>>().into_flattened();
+        let range = |(row, key): (usize, &u64)| Range::new(8 * row, 8 * row + (key >> 56) as usize);
+        let mut ranges: Vec<Range> = shorts.iter().enumerate().map(range).collect();
+        let mut are_missing = vec![false; texts.len()];
+        for row in (0..shorts.len()).filter(|&row| shorts[row] == 0) {
+            let start = keys.len();
+            are_missing[row] = !encoder.write(row, &mut keys);
+            ranges[row] = Range::new(start, keys.len());
+        }
+        Part::Written(Texts::new(Arc::new(keys), ranges), are_missing)
     }
 
     fn add_lengths(&self, lengths: &mut [usize]) {

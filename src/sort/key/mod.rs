@@ -17,6 +17,7 @@ mod lines;
 
 use std::cmp::Ordering;
 use std::fmt::NumBuffer;
+use std::hint::select_unpredictable as select;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -25,7 +26,8 @@ use wide::u8x16;
 pub(crate) use self::columns::encode;
 pub(crate) use self::lines::{KeyCell, encode_cells};
 use crate::data::bytes::put_varint;
-use crate::data::number::{self, Decimal};
+use crate::data::number::{self, Decimal, digit_pairs};
+use crate::data::short::Short;
 use crate::data::time::{Moment, parse_time};
 use crate::data::{Form, Frame, Kind, List, MISSING_BOOL, MISSING_INT, Range, Shape, Slot, Texts};
 
@@ -344,6 +346,21 @@ fn write_number(number: &Decimal, out: &mut Vec<u8>) {
     }
 }
 
+/// What [`write_number`] gives, first byte lowest, with its length in the highest. Zero if that takes a closer look.
+#[inline(always)]
+fn short_key(number: Short) -> u64 {
+    let zeros = u64::from(number.digits.trailing_zeros() / 8);
+    let (digits, exponent) = (number.digits >> (8 * zeros % 64), number.power + 8 - zeros as i64);
+    let count: u64 = [0, 16, 32, 48].into_iter().map(|shift| u64::from(digits >> shift != 0)).sum();
+    let pairs = digit_pairs(digits);
+    let pairs = pairs | pairs >> 8;
+    let pairs = (pairs & 0xFFFF | pairs >> 16 & 0xFFFF_0000) << 1 | 0x0101_0101 >> (40 - 8 * count);
+    let step = select(digits == 0, 0, exponent + NEAR + 2);
+    let first = (i64::from(ZERO) + select(number.is_negative, -step, step)) as u64;
+    let key = (1 + count) << 56 | select(number.is_negative, pairs ^ 0xFFFF_FFFF, pairs) << 8 | first;
+    select(number.is_valid & (exponent.abs() <= NEAR), key, 0)
+}
+
 fn write_natural(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
     out.push(TEXT);
     let text = range.of(bytes).unwrap_or_default();
@@ -365,6 +382,7 @@ fn write_natural(bytes: &[u8], range: Range, out: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::short::map_shorts;
     use crate::data::{Leaf, Repr, Slots};
 
     fn keys(kind: Kind, order: Order, values: &[String]) -> Texts {
@@ -378,13 +396,30 @@ mod tests {
     fn a_key_does_not_depend_on_the_rest_of_its_batch() {
         let long = "x".repeat(300);
         let odd = ["\u{1}", "7", "-9223372036854775808", &long];
-        for (kind, usual) in [(Kind::Text, ["", "gene", &long[..238]]), (Kind::Int, ["0", "-300", "123456789012"])] {
+        let texts = (Kind::Text, ["", "gene", &long[..238]]);
+        for (kind, usual) in [texts, (Kind::Int, ["0", "-300", "123456789012"]), (Kind::Float, ["0.0", "-3e-9", "1.5"])]
+        {
             for order in [Order::ANY, Order::default(), Order { is_descending: true, ..Order::default() }] {
                 let usual = usual.map(String::from);
                 let alone = keys(kind.clone(), order, &usual);
                 let mixed = keys(kind.clone(), order, &[&usual[..], &odd.map(String::from)].concat());
                 assert!(alone.iter().eq(mixed.iter().take(usual.len())), "{kind} in {order:?}");
             }
+        }
+    }
+
+    #[test]
+    fn a_short_number_has_the_key_of_any_other_spelling() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let pieces = ["0", "00", "1", "7", "99", "305", "-", ".", ".", "e", "E-", "e+4", "e-5"];
+        let mut text = || (0..random.usize(..7)).map(|_| *random.choice(&pieces).unwrap()).collect::<String>();
+        let texts: Vec<String> = (0..100_000).map(|_| text()).collect();
+        let keys = map_shorts(&texts.iter().map(|text| Some(text.as_bytes())).collect(), short_key);
+        assert!(keys.iter().filter(|&&key| key != 0).count() > 10_000);
+        for (text, key) in texts.iter().zip(keys).filter(|&(_, key)| key != 0) {
+            let mut wanted = Vec::new();
+            write_number(&Decimal::parse(text.as_bytes()).unwrap(), &mut wanted);
+            assert_eq!(key.to_le_bytes()[..(key >> 56) as usize], wanted, "{text}");
         }
     }
 

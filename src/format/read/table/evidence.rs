@@ -6,8 +6,8 @@ use memchr::memmem;
 
 use super::super::Settings;
 use super::super::schema::spells;
-use crate::data::blocks::{Glance, glance};
 use crate::data::number::{Numeric, classify_at, float_at, int_at, is_marker, parse_bool, parse_float};
+use crate::data::numerals::{LANES, Numerals, lanes_outside};
 use crate::data::simd::widest;
 use crate::data::time::{Moment, parse_date};
 use crate::data::{Kind, Range};
@@ -166,18 +166,32 @@ impl Spelling {
 
     /// [`Spelling::judge`] of each cell, with no branch for the numbers, dots and empty cells that mix at random.
     #[inline(always)]
-    fn observe_numbers(&self, mut known: u16, bytes: &[u8], cells: impl Iterator<Item = Range>) -> u16 {
-        for range in cells {
-            let Glance { is_number, is_whole, is_dot } = glance(bytes, range);
-            let is_number = is_number & (!is_whole | (range.length() <= 18));
-            let of_number = ALL_KINDS & !POINT_FLOAT & !(u16::from(is_whole) * INT);
-            let seen = (u16::from(is_number) * of_number) | (u16::from(is_dot) * MARKER);
-            known |= match std::hint::black_box(seen | (u16::from(range.length() == 0) * EMPTY)) {
-                0 => self.judge(known, bytes, range),
-                seen => seen,
-            };
+    fn observe_numbers(&self, mut known: u16, bytes: &[u8], mut cells: impl Iterator<Item = Range>) -> u16 {
+        let mut ranges = [Range::MISSING; LANES];
+        loop {
+            let mut count = 0;
+            for (range, cell) in ranges.iter_mut().zip(&mut cells) {
+                (*range, count) = (cell, count + 1);
+            }
+            if count == 0 {
+                return known;
+            }
+            let seen = Numerals::read(bytes, &ranges[..count]);
+            let numbers = seen.numbers & !(seen.wholes & seen.longer_than(18));
+            let empties = !seen.longer_than(0) & ((1 << count) - 1);
+            let shown = [
+                (numbers, ALL_KINDS & !POINT_FLOAT & !INT),
+                (numbers & !seen.wholes, INT),
+                (seen.dots, MARKER),
+                (empties, EMPTY),
+            ];
+            for (mask, bits) in shown {
+                known |= u16::from(mask != 0) * bits;
+            }
+            for lane in lanes_outside(numbers | seen.dots | empties, count) {
+                known |= self.judge(known, bytes, ranges[lane]);
+            }
         }
-        known
     }
 
     #[inline(always)]

@@ -7,6 +7,7 @@ mod cursor;
 mod program;
 mod spelling;
 mod tokens;
+mod writer;
 
 pub(super) use program::Program;
 pub(super) use tokens::NotUtf8;
@@ -45,9 +46,8 @@ impl Json {
         Json { program: Program::of_fields(shape), slots: shape.all_slots(), document }
     }
 
-    #[inline(always)]
-    fn start_row(&self, out: &mut Vec<u8>, at: usize) -> usize {
-        if self.document == Document::Array { put(out, at, b",\n{") } else { put(out, at, b"{") }
+    fn lead(&self) -> &'static [u8] {
+        if self.document == Document::Array { b",\n{" } else { b"{" }
     }
 
     #[inline(always)]
@@ -69,17 +69,19 @@ impl Encoder for Json {
     fn encode(&self, frame: &Frame, piece: Option<ListPiece>, out: &mut Vec<u8>) -> Result<()> {
         let writer = self.program.bind(frame)?;
         let mut at = out.len();
-        for row in 0..frame.len() {
-            if piece.is_none_or(|piece| piece.is_first) {
-                at = self.start_row(out, at);
+        if let Some(piece) = piece {
+            for row in 0..frame.len() {
+                at = put(out, at, if piece.is_first { self.lead() } else { b"" });
+                at = writer.write_piece(row, piece, out, at)?;
+                at = if piece.is_last { self.end_row(out, at) } else { at };
             }
-            at = match piece {
-                None => writer.write(row, out, at),
-                Some(piece) => writer.write_piece(row, piece, out, at)?,
+        } else {
+            let (rows, finish) = (0..frame.len(), |out: &mut Vec<u8>, _, end| self.end_row(out, end));
+            // A lead that is known here needs no call to be copied.
+            at = match self.lead() {
+                &[brace] => writer.write(rows, out, at, &[brace], finish),
+                lead => writer.write(rows, out, at, lead, finish),
             };
-            if piece.is_none_or(|piece| piece.is_last) {
-                at = self.end_row(out, at);
-            }
         }
         out.truncate(at);
         Ok(())

@@ -1,8 +1,10 @@
 //! JSON's spelling of strings and numbers: quick looks that pass most values, and rewrites for the rest.
 
 use crate::data::Range;
-use crate::data::blocks::{BLOCK, Block, block_at, each, glance, holds};
+use crate::data::blocks::{BLOCK, Block, block_at, each, holds};
 use crate::data::number::{self, Decimal};
+use crate::data::numerals::{LANES, Numerals, lanes_outside};
+use crate::data::simd::widest;
 
 /// JSON has no infinity, but readers take this for it.
 const INFINITY: &[u8] = b"1e999";
@@ -67,10 +69,24 @@ pub(super) fn write_compact(json: &[u8], out: &mut Vec<u8>) {
     }));
 }
 
-/// Whether the value is missing, or is a JSON number shorter than a block.
-#[inline(always)]
-pub(super) fn is_legal_number(bytes: &[u8], range: Range) -> bool {
-    range.is_missing() | glance(bytes, range).is_number
+/// The rows whose values may not be JSON numbers, less the missing ones.
+pub(super) fn doubtful_numbers(bytes: &[u8], ranges: &[Range]) -> Vec<usize> {
+    let mut rows = Vec::new();
+    widest(
+        #[inline(always)]
+        || {
+            for (index, ranges) in ranges.chunks(LANES).enumerate() {
+                let mut fine = Numerals::read(bytes, ranges).numbers;
+                for (lane, range) in ranges.iter().enumerate() {
+                    fine |= u32::from(range.is_missing()) << lane;
+                }
+                for lane in lanes_outside(fine, ranges.len()) {
+                    rows.push(index * LANES + lane);
+                }
+            }
+        },
+    );
+    rows
 }
 
 /// Appends the legal spelling nearest to `text` that has its exact value. False if it is no number.
@@ -124,6 +140,7 @@ mod tests {
     use std::cmp::Ordering;
 
     use super::*;
+    use crate::data::blocks::glance;
 
     #[test]
     fn numbers_are_judged_as_serde_json_judges_them_and_keep_their_value() {
@@ -135,7 +152,7 @@ mod tests {
             let (text, mut respelled) = (&bytes[..end], Vec::new());
             let is_legal = |text: &[u8]| serde_json::from_slice::<serde::de::IgnoredAny>(text).is_ok();
             let shown = text.escape_ascii();
-            assert_eq!(is_legal_number(&bytes, Range::new(0, end)), is_legal(text) && end < BLOCK, "{shown}");
+            assert_eq!(glance(&bytes, Range::new(0, end)).is_number, is_legal(text) && end < BLOCK, "{shown}");
             assert_eq!(write_number(text, false, &mut respelled), Decimal::parse(text).is_some(), "{shown}");
             if Decimal::parse(text).is_some() {
                 assert!(is_legal(&respelled) && (respelled == text || !is_legal(text)), "{shown}");

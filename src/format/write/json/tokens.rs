@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use super::spelling::{
-    is_legal_number, may_need_compacting, may_need_escapes, write_compact, write_escaped, write_float, write_number,
+    doubtful_numbers, may_need_compacting, may_need_escapes, write_compact, write_escaped, write_float, write_number,
 };
-use crate::data::blocks::BLOCK;
 use crate::data::native;
 use crate::data::number::parse_bool;
 use crate::data::simd::widest;
@@ -25,7 +24,7 @@ pub(super) struct Tokens {
     bytes: Bytes,
     /// The values that had to change. Their ranges count on from the end of `bytes`.
     rewritten: Vec<u8>,
-    pub ranges: Vec<Range>,
+    pub ranges: Arc<Vec<Range>>,
 }
 
 pub(super) fn is_string(leaf: &Leaf) -> bool {
@@ -51,19 +50,17 @@ impl Tokens {
         if let Some(style) = style.filter(|style| markers_are_legal || !style.missing.is_empty()) {
             texts = style.present(&texts, leaf.kind.is_text());
         }
-        let mut tokens =
-            Tokens { bytes: texts.bytes, rewritten: Vec::new(), ranges: Arc::unwrap_or_clone(texts.ranges) };
+        let mut tokens = Tokens { bytes: texts.bytes, rewritten: Vec::new(), ranges: texts.ranges };
         let is_readable = |text: &[u8]| not_utf8 == NotUtf8::Passes || simdutf8::basic::from_utf8(text).is_ok();
         let place = (path, leaf);
         match leaf.kind {
             _ if matches!(column, Column::Int(_) | Column::Float(_) | Column::Bool(_)) => {}
-            _ if is_string(leaf) => tokens.repair(place, may_need_escapes, |text, out| {
+            _ if is_string(leaf) => tokens.repair(place, tokens.rows_where(may_need_escapes), |text, out| {
                 if is_readable(text) { escape(text, out) } else { Outcome::NotUtf8 }
             })?,
             Kind::Int | Kind::Float => {
                 let has_decimal_comma = style.is_some_and(|style| style.has_decimal_comma);
-                let is_doubtful = |bytes: &[u8], range| !is_legal_number(bytes, range);
-                tokens.repair(place, is_doubtful, |text, out| match text {
+                tokens.repair(place, doubtful_numbers(&tokens.bytes, &tokens.ranges), |text, out| match text {
                     _ if is_missing(text) => Outcome::Missing,
                     _ if write_number(text, has_decimal_comma, out) => Outcome::Rewritten,
                     _ => Outcome::NotOfKind,
@@ -73,13 +70,13 @@ impl Tokens {
                 let is_doubtful = |bytes: &[u8], range: Range| {
                     style.is_some() || !matches!(range.of(bytes), None | Some(b"true" | b"false"))
                 };
-                tokens.repair(place, is_doubtful, |text, out| {
+                tokens.repair(place, tokens.rows_where(is_doubtful), |text, out| {
                     if is_missing(text) { Outcome::Missing } else { respell_bool(text, style, out) }
                 })?;
             }
             Kind::Json => {
                 let is_doubtful = |bytes: &[u8], range| style.is_some() || may_need_compacting(bytes, range);
-                tokens.repair(place, is_doubtful, |text, out| match text {
+                tokens.repair(place, tokens.rows_where(is_doubtful), |text, out| match text {
                     _ if !is_readable(text) => Outcome::NotUtf8,
                     _ if style.is_some() && !is_json(text) => Outcome::NotOfKind,
                     _ => {
@@ -89,24 +86,15 @@ impl Tokens {
                 })?;
             }
             // A cell that is no marker is a value, which must not be dropped in silence.
-            _ => tokens.repair(
-                place,
-                |_, _| true,
-                |text, _| {
-                    if style.is_none() || is_missing(text) { Outcome::Missing } else { Outcome::NotOfKind }
-                },
-            )?,
+            _ => tokens.repair(place, tokens.rows_where(|_, _| true), |text, _| {
+                if style.is_none() || is_missing(text) { Outcome::Missing } else { Outcome::NotOfKind }
+            })?,
         }
         Ok(tokens)
     }
 
-    /// Gives each value a quick look, and hands the doubtful ones to `inspect`, which may append a new spelling.
-    fn repair(
-        &mut self,
-        (path, leaf): (&str, &Leaf),
-        is_doubtful: impl Fn(&[u8], Range) -> bool,
-        inspect: impl Fn(&[u8], &mut Vec<u8>) -> Outcome,
-    ) -> Result<()> {
+    /// Gives each value a quick look.
+    fn rows_where(&self, is_doubtful: impl Fn(&[u8], Range) -> bool) -> Vec<usize> {
         let bytes = self.bytes.as_slice();
         let mut doubtful = Vec::new();
         widest(
@@ -119,8 +107,22 @@ impl Tokens {
                 }
             },
         );
+        doubtful
+    }
+
+    /// Hands the values of the `doubtful` rows to `inspect`, which may append a new spelling.
+    fn repair(
+        &mut self,
+        (path, leaf): (&str, &Leaf),
+        doubtful: Vec<usize>,
+        inspect: impl Fn(&[u8], &mut Vec<u8>) -> Outcome,
+    ) -> Result<()> {
+        if doubtful.is_empty() {
+            return Ok(());
+        }
+        let (bytes, ranges) = (self.bytes.as_slice(), Arc::make_mut(&mut self.ranges));
         for row in doubtful {
-            let range = &mut self.ranges[row];
+            let range = &mut ranges[row];
             let Some(text) = range.of(bytes) else { continue };
             let start = bytes.len() + self.rewritten.len();
             match inspect(text, &mut self.rewritten) {
@@ -140,10 +142,10 @@ impl Tokens {
         checked_size(bytes.len() + self.rewritten.len()).map(drop)
     }
 
-    /// A block that starts with the token, unless it was rewritten or lies at the very end of its buffer.
+    /// The buffer of the tokens that were not rewritten.
     #[inline(always)]
-    pub fn block(&self, range: Range) -> Option<&[u8; BLOCK]> {
-        self.bytes.get(range.start as usize..range.start as usize + BLOCK)?.first_chunk()
+    pub fn unchanged(&self) -> &[u8] {
+        &self.bytes
     }
 
     #[inline(always)]

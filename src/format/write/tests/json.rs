@@ -35,7 +35,10 @@ fn random_value(random: &mut fastrand::Rng, shape: &Shape) -> Value {
             let present = serde_json::Map::from_iter(fields.filter(|(_, value)| !value.is_null()));
             if present.is_empty() { Value::Null } else { present.into() }
         }
-        Shape::List(_, item) => (0..random.usize(1..4)).map(|_| random_value(random, item)).collect(),
+        Shape::List(_, item) => {
+            let longest = if random.usize(..8) == 0 { 20 } else { 4 };
+            (0..random.usize(1..longest)).map(|_| random_value(random, item)).collect()
+        }
         Shape::Union(members) => {
             let member = random.usize(..members.len());
             random_value(random, &members[member])
@@ -46,9 +49,9 @@ fn random_value(random: &mut fastrand::Rng, shape: &Shape) -> Value {
 #[test]
 fn any_frame_is_written_as_serde_json_writes_its_rows() {
     let mut random = fastrand::Rng::with_seed(4);
-    for _ in 0..300 {
-        let shape = random_entity(&mut random, 3, &mut Slots::default());
-        let rows: Vec<Value> = (0..random.usize(..12)).map(|_| random_value(&mut random, &shape)).collect();
+    for round in 0..400 {
+        let shape = random_entity(&mut random, round % 4, &mut Slots::default());
+        let rows: Vec<Value> = (0..random.usize(..30)).map(|_| random_value(&mut random, &shape)).collect();
         let expected: Vec<Option<String>> = rows.iter().map(|row| (!row.is_null()).then(|| row.to_string())).collect();
         let data = nested(shape, rows.into());
         let lines: String = expected.iter().flat_map(|row| [row.as_deref().unwrap_or("{}"), "\n"]).collect();
