@@ -146,7 +146,8 @@ impl Spelling {
     #[inline]
     pub fn observe(&self, known: Evidence, bytes: &[u8], cells: impl Iterator<Item = Range>) -> Evidence {
         let is_usual = self.floats == POINT_FLOAT && self.missing.is_empty() && self.bools.is_empty();
-        if is_usual && !self.infers_lists && known.allows_number() {
+        // A few cells would cost as much as a full set of lanes.
+        if is_usual && !self.infers_lists && known.allows_number() && cells.size_hint().0 >= LANES {
             return Evidence(widest(
                 #[inline(always)]
                 || self.observe_numbers(known.0, bytes, cells),
