@@ -1,7 +1,8 @@
 //! Sinks that write rows and pass them on.
 //!
 //! Workers encode their own batches. One whose task is not the oldest leaves its bytes, up to half of `work` for each
-//! worker, and goes on. Bytes that have their place are compressed and written by whichever worker comes by.
+//! worker, and goes on. Bytes that have their place are compressed and written by whichever worker comes by. A file takes
+//! one write at a time, so what needs no compressing is left to a worker that is writing already.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsStr;
@@ -106,6 +107,8 @@ struct Queue {
     jobs: VecDeque<(Job, usize)>,
     /// The bytes in both.
     size: usize,
+    /// How many workers are completing a job. The last of them leaves no job behind.
+    writers: usize,
     spare: Vec<Vec<u8>>,
 }
 
@@ -117,8 +120,11 @@ impl WriteSink<'_> {
     /// Completes jobs, and waits, until `is_done`.
     fn work_until(&self, queue: &mut MutexGuard<Queue>, task: u64, is_done: impl Fn(&Queue) -> bool) -> Result<()> {
         loop {
-            if let Some((job, size)) = queue.jobs.pop_front() {
+            let can_go_on = queue.writers > 0 && queue.size <= self.room && is_done(queue);
+            if let Some((job, size)) = queue.jobs.pop_front_if(|(job, _)| !can_go_on || job.is_compressed()) {
+                queue.writers += 1;
                 let completed = MutexGuard::unlocked(queue, || job.complete());
+                queue.writers -= 1;
                 queue.size -= size;
                 self.changed.notify_all();
                 // A job is cancelled when an earlier one has failed, and that failure is the one to report.

@@ -184,6 +184,10 @@ impl Shared {
 }
 
 impl Job {
+    pub fn is_compressed(&self) -> bool {
+        self.shared.compression != Compression::None
+    }
+
     /// Does the part of `complete` that waits for no other job. A worker that holds several jobs should compress them
     /// all before it completes the first, or it would compress the rest only once its turn had come.
     pub fn compress(&mut self) -> Result<()> {
