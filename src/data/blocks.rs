@@ -16,14 +16,19 @@ pub(crate) fn each(byte: u8) -> Block {
 
 /// The bytes from `at`, with zeros past the end of `bytes`.
 #[inline(always)]
-pub(crate) fn array_at<const N: usize>(bytes: &[u8], at: usize) -> [u8; N] {
+pub(crate) fn array_at(bytes: &[u8], at: usize) -> [u8; BLOCK] {
     #[cold]
-    fn padded<const N: usize>(rest: &[u8]) -> [u8; N] {
+    fn padded(rest: &[u8]) -> [u8; BLOCK] {
         std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0))
     }
-    match bytes.get(at..at + N).and_then(<[u8]>::first_chunk) {
-        Some(&array) => array,
-        None => padded(bytes.get(at..).unwrap_or_default()),
+    // To choose between places, not values, keeps the usual block from passing through the stack.
+    let near_end;
+    *match bytes.get(at..at + BLOCK).and_then(<[u8]>::first_chunk) {
+        Some(array) => array,
+        None => {
+            near_end = padded(bytes.get(at..).unwrap_or_default());
+            &near_end
+        }
     }
 }
 

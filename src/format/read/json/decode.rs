@@ -126,25 +126,40 @@ impl<'a> Decoding<'a> {
 
     fn object(&mut self, index: usize, entity: Option<&'a Entity>, row: u32) -> Result<()> {
         let start = self.tokens.at();
-        let Some(mut key) = self.tokens.first_key()? else { return Ok(()) };
-        let Some(entity) = entity else { return Err(self.misfit(index, None, start)) };
+        let Some(entity) = entity else {
+            return self.tokens.first_key()?.map_or(Ok(()), |_| Err(self.misfit(index, None, start)));
+        };
         let mut expected = 0;
-        loop {
-            let peek = self.tokens.peek()?;
-            let name = self.tokens.text(key);
-            let Some(number) = entity.keys.find(name, expected) else {
-                let name = String::from_utf8_lossy(name).into_owned();
-                return Err(self.misfit(index, Some(name), self.tokens.at()));
-            };
-            let field = entity.steps[number];
+        while let Some(number) = self.next_field(index, entity, expected)? {
+            let (field, peek) = (entity.steps[number], self.tokens.peek()?);
             if std::mem::replace(&mut self.marks[field].filled, row + 1) == row + 1 {
                 self.has_duplicate = true;
                 self.clear(field, row);
             }
             self.value(field, peek, row)?;
-            let Some(next) = self.tokens.next_key()? else { return Ok(()) };
-            (key, expected) = (next, number + 1);
+            expected = number + 1;
         }
+        Ok(())
+    }
+
+    /// Takes a key and gives its field's number, or takes the object's end. Only at its start is field 0 `expected`.
+    #[inline(always)]
+    fn next_field(&mut self, index: usize, entity: &Entity, expected: usize) -> Result<Option<usize>> {
+        if let Some(Some(key)) = entity.usual_keys.get(expected)
+            && self.tokens.take_usual_key(if expected == 0 { b'{' } else { b',' }, key)
+        {
+            return Ok(Some(expected));
+        }
+        let Some(key) = (if expected == 0 { self.tokens.first_key() } else { self.tokens.next_key() })? else {
+            return Ok(None);
+        };
+        let name = self.tokens.text(key);
+        if let Some(number) = entity.keys.find(name, expected) {
+            return Ok(Some(number));
+        }
+        let name = String::from_utf8_lossy(name).into_owned();
+        self.tokens.peek()?;
+        Err(self.misfit(index, Some(name), self.tokens.at()))
     }
 
     fn array(&mut self, index: usize, list: Option<(Target, usize)>, row: u32) -> Result<()> {

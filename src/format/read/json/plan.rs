@@ -1,6 +1,7 @@
 //! A shape laid out for decoding: where each kind of value goes at each path.
 
 use super::super::Wanted;
+use super::tokens::UsualKey;
 use super::tree::{Fixed, Keys, Node, Object};
 use crate::data::{Kind, Shape, Slot, SlotSet};
 
@@ -38,6 +39,7 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Entity {
     pub keys: Keys,
+    pub usual_keys: Vec<Option<UsualKey>>,
     pub steps: Vec<usize>,
 }
 
@@ -85,6 +87,7 @@ impl Plan {
             let field = self.add_step(step, Some(name), node);
             self.fill(field, shape, node, live, frame);
             entity.keys.push(name);
+            entity.usual_keys.push(UsualKey::new(name));
             entity.steps.push(field);
         }
         self.steps[step].entity = Some(entity);

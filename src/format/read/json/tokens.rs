@@ -8,7 +8,7 @@ use memchr::{memchr, memrchr};
 use super::super::chunk::Chunk;
 use super::framing::JsonFile;
 use crate::data::Range;
-use crate::data::blocks::{BLOCK, block_at, each, glance};
+use crate::data::blocks::{BLOCK, Block, block_at, each, glance};
 use crate::data::number::{Numeric, classify_at};
 use crate::error::{Error, Result, shown};
 
@@ -23,6 +23,21 @@ pub(super) enum Scalar {
     Bool,
     /// Its range leaves the quotes out, and may hold escapes.
     Text,
+}
+
+/// A key as it is usually written: in quotes, with no escape, and with its colon next.
+pub(super) struct UsualKey {
+    block: Block,
+    length: u32,
+}
+
+impl UsualKey {
+    /// `None` if it needs an escape or is longer than a block.
+    pub fn new(name: &str) -> Option<UsualKey> {
+        let (text, is_plain) = (format!("\"{name}\":"), |byte| !matches!(byte, ..b' ' | b'"' | b'\\'));
+        (text.len() <= BLOCK && name.bytes().all(is_plain))
+            .then(|| UsualKey { block: block_at(text.as_bytes(), 0), length: text.len() as u32 })
+    }
 }
 
 pub(super) struct Tokens<'a> {
@@ -103,6 +118,19 @@ impl<'a> Tokens<'a> {
             if length < BLOCK {
                 return (self.bytes.get(at) == Some(&b'"')).then_some(at);
             }
+        }
+    }
+
+    /// Takes `opening` and `key`, if they come next. Where the value starts then depends on no scan.
+    #[inline(always)]
+    pub fn take_usual_key(&mut self, opening: u8, key: &UsualKey) -> bool {
+        let is_key = |quote| block_at(self.bytes, quote).simd_eq(key.block).to_bitmask().trailing_ones() >= key.length;
+        match self.visible(self.at + 1) {
+            Some((_, quote)) if self.bytes[self.at] == opening && is_key(quote) => {
+                self.at = quote + key.length as usize;
+                true
+            }
+            _ => false,
         }
     }
 

@@ -147,3 +147,15 @@ fn a_printed_schema_reads_back() {
     assert_mentions(&failure_with("t", "n\n", &flat), &["p.x", "t lacks"]);
     assert_mentions(&failure_with("t", "n\n", &with_schema(r#"{"version": 2}"#).0), &["version 2"]);
 }
+
+#[test]
+fn a_key_is_known_however_it_is_written() {
+    let long = "k".repeat(29);
+    let rows = r#"{"a":1,"ab":2,"q\"":3,"L":4,"LL":5}
+        { "a" : 1, "ab": 2 ,"q\u0022":3,
+          "L": 4, "LL": 5 }
+        {"\u0061":1,"L":4,"q\"":3,"LL":5,"ab":2}"#;
+    let named = |text: &str| text.replace("LL", "Lk").replace('L', &long);
+    assert_eq!(open_file("t.json", named(rows)).rows(), [(); 3].map(|()| named("{a:1,ab:2,q':3,L:4,LL:5}")));
+    assert_eq!(read("t.jsonl", "{\"a\":1,\"ab\":2}\n{\"ab\":2}"), "{a:1,ab:2} {ab:2}");
+}
