@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::bytes::append;
+use super::bytes::{append, prefetch};
+use super::simd::widest;
+use crate::resources::MIB;
 
 /// A buffer that columns share. It is shorter than 4 GiB.
 pub(crate) type Bytes = Arc<Vec<u8>>;
@@ -37,6 +39,14 @@ impl Range {
     #[inline(always)]
     pub fn of(self, bytes: &[u8]) -> Option<&[u8]> {
         bytes.get(self.start as usize..self.end as usize)
+    }
+
+    /// The greatest length.
+    pub fn longest(ranges: &[Range]) -> usize {
+        widest(
+            #[inline(always)]
+            || ranges.iter().fold(0, |longest, range| range.end.saturating_sub(range.start).max(longest)) as usize,
+        )
     }
 
     /// Appends the value, or nothing if it is missing.
@@ -80,6 +90,17 @@ impl Texts {
     /// Other ranges of the same buffer.
     pub fn with_ranges(&self, ranges: Vec<Range>) -> Texts {
         Texts::new(Arc::clone(&self.bytes), ranges)
+    }
+
+    /// For values picked from all over a buffer that is too large for the cache, such as a join's table.
+    pub fn prefetched(self) -> Texts {
+        if self.bytes.len() > 2 * MIB {
+            self.ranges.iter().for_each(|range| {
+                prefetch(&self.bytes, range.start as usize);
+                prefetch(&self.bytes, range.end as usize);
+            });
+        }
+        self
     }
 
     /// The same values, less those that are one of `markers`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::engine::{Engine, Upstream};
-use super::sink::Sink;
+use super::sink::{Sink, traits};
 use super::sorting::{Outlet, after_step, push_rows};
 use crate::data::{Frame, List, Range};
 use crate::error::{Error, Result};
@@ -116,10 +116,14 @@ impl Engine<'_> {
             let push = &|writer: &mut Writer, frame: &Frame, at| push_rows(keyed, None, writer, frame, at);
             return self.stream_groups(usize::MAX, push, &consume, upstream, next);
         }
-        let sorted = self.sorted(keyed, group.order, None, upstream)?;
+        let mut sorted = self.sorted(keyed, group.order, None, upstream)?;
         if sorted.is_empty() && !group.grouping.has_keys {
             let nothing = Frame::new(1).with(group.output, crate::data::Column::Missing(1));
             return self.single_pass(next, |worker| worker.push(nothing.clone(), true, None));
+        }
+        // No group will need the idle arenas' memory, and a group's runs are compressed, so edges cost much.
+        if group.streamed.is_some() && !traits(next).is_held {
+            sorted.widen_windows(self.resources);
         }
         self.merge(&sorted, Some(usize::MAX), true, next, |open, batch, worker| consume(open, batch, worker))?;
         sorted.close(self.resources);

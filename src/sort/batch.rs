@@ -33,24 +33,23 @@ impl<'a> Batch<'a> {
     /// The first records of `offsets` that fill a batch, and one more than its groups if there is one.
     pub(super) fn of(bytes: &'a Bytes, offsets: &'a [u64], batching: Batching) -> Batch<'a> {
         let guess = offsets.len().min(batching.size / 16);
-        let (mut payloads, mut tails, mut starts) = (Vec::with_capacity(guess), Vec::new(), Vec::new());
-        let (mut size, mut before) = (0, None);
+        let (mut payloads, mut tails, mut are_firsts) = (Vec::with_capacity(guess), Vec::new(), Vec::new());
+        let (mut size, mut groups, mut before, data) = (0, 0, None, bytes.as_slice());
         for (index, &offset) in offsets.iter().enumerate() {
             if let Some(&ahead) = offsets.get(index + 24) {
-                prefetch(bytes, ahead as usize);
-                prefetch(bytes, ahead as usize + 64);
+                prefetch(data, ahead as usize);
+                prefetch(data, ahead as usize + 64);
             }
-            let record = Record::at(bytes, offset as usize);
+            let record = Record::at(data, offset as usize);
             payloads.push(record.payload_range());
             // A row costs something in every column, however short it is.
             size += record.end - offset as usize + 32;
             if let Some(most_groups) = batching.most_groups {
                 tails.push(record.tail as u32);
-                // Written and taken back, since whether a group starts is hard to predict.
-                let is_same = before.replace(record).is_some_and(|before| same_key(bytes, before, record));
-                starts.push(index as u32);
-                starts.truncate(starts.len() - usize::from(is_same));
-                if starts.len() > most_groups {
+                let is_first = !before.replace(record).is_some_and(|before| same_key(data, before, record));
+                are_firsts.push(is_first);
+                groups += usize::from(is_first);
+                if groups > most_groups {
                     break;
                 }
             }
@@ -58,7 +57,13 @@ impl<'a> Batch<'a> {
                 break;
             }
         }
-        starts.push(payloads.len() as u32);
+        // Whether a group starts is hard to predict, and in the loop above later loads would wait for these places.
+        let (mut starts, mut group) = (vec![0; groups + 1], 0);
+        for (is_first, row) in are_firsts.into_iter().zip(0..) {
+            starts[group] = row;
+            group += usize::from(is_first);
+        }
+        starts[groups] = payloads.len() as u32;
         Batch { bytes, offsets, payloads, tails, starts, begins: true, ends: true, is_last: false }
     }
 

@@ -52,14 +52,18 @@ impl Codec {
         while at < size {
             let [length, packed] = [(); 2].map(|()| u32::from_le_bytes(take_array(&frames, &mut at)) as usize);
             let (body, end) = (&frames[at..at + packed], out.len());
-            out.resize(if packed == length { end } else { end + length + PADDING }, 0);
+            let start = at;
+            at += packed;
+            if packed == length {
+                out.extend_from_slice(body);
+                continue;
+            }
+            out.resize(end + length + PADDING, 0);
             match self {
-                _ if packed == length => out.extend_from_slice(body),
-                Codec::Prefixes => prefixes::decompress(&frames[at..], &mut out[end..]),
+                Codec::Prefixes => prefixes::decompress(&frames[start..], &mut out[end..]),
                 Codec::Lz4 => _ = lz4_flex::block::decompress_into(body, &mut out[end..][..length]).ok()?,
             }
             out.truncate(end + length);
-            at += packed;
         }
         Some(())
     }

@@ -13,14 +13,20 @@ use super::frames::PADDING;
 use super::order;
 use super::record::Record;
 use super::run::Run;
-use crate::data::Bytes;
-use crate::error::{Result, Signal};
+use crate::data::{Bytes, Range, Texts};
+use crate::error::{Error, Result, Signal};
 use crate::io::Discarder;
-use crate::resources::{MIB, Resources, large_buffer};
+use crate::resources::{KIB, MIB, Resources, large_buffer};
 
 /// How many runs one merge can take. A window may need a block of each beyond its own size.
 pub(super) fn most_runs(resources: &Resources, block_size: usize) -> usize {
     (resources.work / 4 / block_size).max(4)
+}
+
+/// The blocks at a window's edges are read twice, so it should be many times as large as those.
+fn window_size(runs: &[Run], most: usize) -> usize {
+    let edges: usize = runs.iter().map(|run| run.block_size).sum();
+    (8 * edges).max(MIB).min(most)
 }
 
 /// A place in the order. Records with the same key and tail go by their run, and then as they lie in it.
@@ -88,17 +94,19 @@ struct Freed {
 
 impl Sorted {
     pub(super) fn new(runs: Vec<Run>, resources: &Resources) -> Sorted {
-        // The blocks at a window's edges are read twice, so it should be many times as large as those.
-        let edges: usize = runs.iter().map(|run| run.block_size).sum();
-        let window_size = (8 * edges).max(MIB).min(resources.work / 3);
         Sorted {
-            window_size,
+            window_size: window_size(&runs, resources.work / 3),
             readers: resources.threads,
             runs,
             mark: None,
             freed: Mutex::default(),
             lent: Mutex::default(),
         }
+    }
+
+    /// Lets each reader's windows take a second share of `work`.
+    pub fn widen_windows(&mut self, resources: &Resources) {
+        self.window_size = window_size(&self.runs, resources.work / 6 * 5);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -232,6 +240,24 @@ impl Sorted {
         visited
     }
 
+    /// Calls `visit` with the keys of all records, some at a time and in no order.
+    pub fn for_each_key(&self, mut visit: impl FnMut(&Texts)) -> Result<()> {
+        for run in &self.runs {
+            let step = (128 * KIB).div_ceil(run.block_size);
+            for first in (0..run.blocks.len()).step_by(step) {
+                let (mut bytes, mut keys, mut at) = (Vec::new(), Vec::new(), 0);
+                run.read(first..run.blocks.len().min(first + step), &mut bytes).map_err(damaged)?;
+                while at < bytes.len() {
+                    let record = Record::at(&bytes, at);
+                    keys.push(Range::new(record.key, record.tail));
+                    at = record.end;
+                }
+                visit(&Texts::new(Arc::new(bytes), keys));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn for_each_window(
         &self,
         buffers: &mut Buffers,
@@ -281,7 +307,7 @@ impl Sorted {
             return Ok(());
         }
         let base = bytes.len();
-        run.read(first..end, bytes).map_err(|error| error.with_signal(Signal::Damaged))?;
+        run.read(first..end, bytes).map_err(damaged)?;
         let place = |block: usize| base + (run.start(block) - run.start(first)) as usize;
         let compare =
             |record: Record, block, cut: Cut| Cut { key: record.sort_key(bytes), run: number, block }.cmp(&cut);
@@ -306,6 +332,10 @@ impl Sorted {
         }
         Ok(())
     }
+}
+
+fn damaged(error: Error) -> Error {
+    error.with_signal(Signal::Damaged)
 }
 
 /// How many of `0..count` pass `test`, which they do up to some point.

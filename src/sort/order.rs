@@ -7,15 +7,17 @@
 use super::bits::Squeeze;
 use super::radix;
 use super::record::{self, Record};
-use crate::data::Texts;
 use crate::data::blocks::{BLOCK, mask_of_first};
 use crate::data::bytes::{equal, first_bytes, is_after, prefetch, word};
 use crate::data::simd::widest;
+use crate::data::{Range, Texts};
 
 /// How many words of the keys one round looks at, at most.
 const WORDS: usize = BLOCK / 8;
-/// Up to this many entries are ordered by comparing their keys.
-const FEW: usize = 12;
+/// Ties are settled by inserting, until an entry has to pass this many.
+const FEW: usize = 24;
+/// So many entries are settled together. A byte tells their places.
+const STRETCH: usize = 256;
 
 /// Sorts `entries`, which are the rising offsets of records in `bytes` and are offsets again afterwards.
 /// `longest` bounds the keys' lengths. Tails count only `with_tails`.
@@ -66,41 +68,76 @@ impl Keys<'_> {
     }
 
     /// Orders the entries that tie by their keys from `depth` on, or hands them to `defer` if they are many.
-    /// Most ties are rows of one key, which are in order already, so neighbours are only checked at first.
     fn settle(&self, entries: &mut [u64], depth: usize, mut defer: impl FnMut(std::ops::Range<usize>)) {
-        const STRETCH: usize = 256;
-        let are_tied = |left: u64, right: u64| (left ^ right) >> self.offset_bits == 0;
-        let mut settled = 1;
-        while settled < entries.len() {
-            let (mut ties, mut count, end) = ([0; STRETCH], 0, entries.len().min(settled + STRETCH));
-            for at in settled..end {
-                ties[count % STRETCH] = at;
-                count += usize::from(are_tied(entries[at - 1], entries[at]));
+        let mut start = 0;
+        while start + 1 < entries.len() {
+            let rest = &mut entries[start..];
+            let is_cut = |&at: &usize| at == rest.len() || !self.are_tied(rest[at - 1], rest[at]);
+            let cut = (1..=rest.len().min(STRETCH)).rfind(is_cut);
+            let end = cut.or_else(|| (STRETCH..=rest.len()).find(is_cut)).unwrap_or(rest.len());
+            if cut.is_some() {
+                self.settle_stretch(&mut rest[..end], depth, |ties| defer(start + ties.start..start + ties.end));
+            } else if !self.are_in_order(&rest[..end], depth) {
+                defer(start..start + end);
             }
-            for &at in &ties[..count] {
-                [at - 1, at]
-                    .into_iter()
-                    .for_each(|at| prefetch(self.bytes, (entries[at] & self.offset_mask) as usize + 8));
+            start += end;
+        }
+    }
+
+    #[inline(always)]
+    fn are_tied(&self, left: u64, right: u64) -> bool {
+        (left ^ right) >> self.offset_bits == 0
+    }
+
+    /// Most long ties are the rows of one key, which need no sorting.
+    fn are_in_order(&self, entries: &[u64], depth: usize) -> bool {
+        entries.array_windows().enumerate().all(|(index, &[before, entry])| {
+            self.look_ahead(entries, index, depth);
+            !self.is_after(before, entry, depth)
+        })
+    }
+
+    /// [`Keys::settle`] for up to a [`STRETCH`] of entries. The next bytes of each key are fetched once, as a number.
+    fn settle_stretch(&self, entries: &mut [u64], depth: usize, mut defer: impl FnMut(std::ops::Range<usize>)) {
+        let (mut tied, mut count, mut follows_tie) = ([0; STRETCH], 0, false);
+        for at in 0..entries.len() {
+            let leads_tie = entries.get(at + 1).is_some_and(|&next| self.are_tied(entries[at], next));
+            tied[count % STRETCH] = at as u8;
+            count += usize::from(leads_tie | follows_tie);
+            follows_tie = leads_tie;
+        }
+        let tied = || tied[..count].iter().map(|&at| usize::from(at));
+        tied().for_each(|at| prefetch(self.bytes, (entries[at] & self.offset_mask) as usize + 8));
+        let (mut heads, mut longest) = ([0; STRETCH], 0);
+        for at in tied() {
+            let ([high, low], length) = self.words(entries[at], depth);
+            heads[at] = u128::from(high.swap_bytes()) << 64 | u128::from(low.swap_bytes());
+            longest = longest.max(length);
+        }
+        let mut deferred = 0;
+        for at in tied() {
+            let (entry, head, mut place) = (entries[at], heads[at], at);
+            while place > deferred && place + FEW > at {
+                let (before, its_head) = (entries[place - 1], heads[place - 1]);
+                let is_after = match longest > size_of::<u128>() && its_head == head {
+                    true => self.is_after(before, entry, depth),
+                    false => its_head > head,
+                };
+                if !(is_after & self.are_tied(before, entry)) {
+                    break;
+                }
+                (entries[place], heads[place]) = (before, its_head);
+                place -= 1;
             }
-            for &at in &ties[..count] {
-                if at < settled || !self.is_after(entries[at - 1], entries[at], depth) {
-                    continue;
-                }
-                let is_tied = |other: &&u64| are_tied(**other, entries[at]);
-                let start = at - entries[..at].iter().rev().take_while(is_tied).count();
-                settled = at + entries[at..].iter().take_while(is_tied).count();
-                if settled - start > FEW {
-                    defer(start..settled);
-                    continue;
-                }
-                for mut at in at..settled {
-                    while at > start && self.is_after(entries[at - 1], entries[at], depth) {
-                        entries.swap(at - 1, at);
-                        at -= 1;
-                    }
-                }
+            (entries[place], heads[place]) = (entry, head);
+            if place + FEW == at {
+                let is_tied = |other: &&u64| self.are_tied(**other, entry);
+                deferred = at + entries[at..].iter().take_while(is_tied).count();
+                let ties = at - entries[..at].iter().rev().take_while(is_tied).count()..deferred;
+                // The next round wants rising offsets.
+                entries[ties.clone()].sort_unstable();
+                defer(ties);
             }
-            settled = settled.max(end);
         }
     }
 
@@ -190,7 +227,7 @@ pub(crate) fn order_in_lists(owners: &[u64], keys: &Texts) -> (Vec<u32>, Vec<u32
         };
         record::write(&mut bytes, key, |_| {}, |out| out.extend_from_slice(&row.to_le_bytes()));
     }
-    let longest = 4 + keys.ranges.iter().map(|key| key.length()).max().unwrap_or(0);
+    let longest = 4 + Range::longest(&keys.ranges);
     sort(&bytes, &mut entries, &mut Vec::new(), longest, false);
     let (mut rows, mut starts, mut before) = (Vec::with_capacity(entries.len()), Vec::new(), None);
     for record in entries.iter().map(|&entry| Record::at(&bytes, entry as usize)) {
@@ -213,6 +250,25 @@ pub(super) fn same_key(bytes: &[u8], left: Record, right: Record) -> bool {
 mod tests {
     use super::*;
 
+    fn check(keys: &[Vec<u8>]) {
+        let texts: Texts = keys.iter().map(|key| Some(key.as_slice())).collect();
+        let mut wanted: Vec<u32> = (0..keys.len() as u32).collect();
+        wanted.sort_by_key(|&row| &keys[row as usize]);
+        assert_eq!(order_in_lists(&vec![0; keys.len()], &texts).0, wanted);
+    }
+
+    #[test]
+    fn ties_of_any_size_and_depth_are_settled() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for tied in [2, 5, FEW + 1, 100, STRETCH, 3 * STRETCH] {
+            for shared in [0, 7, 15, 16, 40] {
+                let starts: Vec<Vec<u8>> = (0..9).map(|_| (0..9 + shared).map(|_| random.u8(..)).collect()).collect();
+                let key = |row: usize| [&starts[row % 9][..], &[random.u8(..4), random.u8(..3)]].concat();
+                check(&(0..9 * tied).map(key).collect::<Vec<_>>());
+            }
+        }
+    }
+
     #[test]
     fn the_order_is_that_of_a_stable_sort() {
         let mut random = fastrand::Rng::with_seed(6);
@@ -223,10 +279,7 @@ mod tests {
                 [vec![7; shared], (0..length).map(|_| 1 + random.u8(..letters) / 2).collect(), vec![0]].concat()
             };
             let keys: Vec<Vec<u8>> = (0..[3, 40, 2000][longest % 3]).map(|_| key()).collect();
-            let texts: Texts = keys.iter().map(|key| Some(key.as_slice())).collect();
-            let mut wanted: Vec<u32> = (0..keys.len() as u32).collect();
-            wanted.sort_by_key(|&row| &keys[row as usize]);
-            assert_eq!(order_in_lists(&vec![0; keys.len()], &texts).0, wanted);
+            check(&keys);
         }
     }
 }

@@ -126,16 +126,17 @@ mod tests {
     fn numbers_of_any_spread_are_sorted() {
         let mut random = fastrand::Rng::with_seed(5);
         for round in 0..200 {
-            let longest = if round % 10 == 0 { 4 * super::CACHED } else { 3000 };
-            let (length, bits, mask) = (random.usize(..longest), random.u32(..=47), random.u64(..) | random.u64(..));
+            let (longest, low) = if round % 10 == 0 { (4 * super::CACHED, 17) } else { (3000, 12) };
+            let (length, bits) = (random.usize(..longest), random.u32(..=64 - low));
+            let mask = random.u64(..) | random.u64(..);
             // Digits that repeat each other look as if they left fewer ties than they do.
             let values = [random.u64(1..), random.u64(1..9)][random.usize(..2)];
             let mut key = || ((random.u64(..values) & 0x7FF) * 0x0020_0400_8010_0000 + random.u64(..1 << 20)) & mask;
             let mut numbers: Vec<u64> =
-                (0..length as u64).map(|at| key().unbounded_shr(64 - bits) << 17 | at).collect();
+                (0..length as u64).map(|at| key().unbounded_shr(64 - bits) << low | at).collect();
             let mut wanted = numbers.clone();
             wanted.sort_unstable();
-            super::sort(&mut numbers, &mut Vec::new(), 17, bits);
+            super::sort(&mut numbers, &mut Vec::new(), low, bits);
             assert_eq!(numbers, wanted);
         }
     }

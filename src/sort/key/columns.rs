@@ -41,8 +41,7 @@ impl Part {
             Values::Int(values) => Some(Part::Ints(Arc::clone(values), order)),
             Values::Text(texts, Spelling::Int) => plain_ints(texts).map(|values| Part::Ints(Arc::new(values), order)),
             Values::Text(texts, Spelling::Text(Collation::Unordered)) if is_usual => {
-                let longest = texts.ranges.iter().fold(0, |longest, range| range.length().max(longest));
-                (longest < COUNTED).then(|| Part::Counted(texts.clone()))
+                (Range::longest(&texts.ranges) < COUNTED).then(|| Part::Counted(texts.clone()))
             }
             Values::Text(texts, Spelling::Text(collation @ (Collation::Standard | Collation::Bytes))) if is_usual => {
                 are_plain(texts, *collation).then(|| Part::Plain(texts.clone()))

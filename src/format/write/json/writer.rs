@@ -90,7 +90,7 @@ pub(super) struct Writer<'a> {
 impl<'a> Writer<'a> {
     pub fn new(steps: Vec<Step<'a>>) -> Writer<'a> {
         let most_written = |step: &Step| match step {
-            Step::Value(value) => Some(value.opening.len() + longest(&value.tokens.ranges) + 2),
+            Step::Value(value) => Some(value.opening.len() + Range::longest(&value.tokens.ranges) + 2),
             Step::Open(opening) => Some(opening.len()),
             Step::Close(_) => Some(1),
             Step::List(_) => None,
@@ -160,13 +160,6 @@ impl<'a> Writer<'a> {
         }
         Ok(at)
     }
-}
-
-fn longest(ranges: &[Range]) -> usize {
-    widest(
-        #[inline(always)]
-        || ranges.iter().fold(0, |longest, range| range.end.saturating_sub(range.start).max(longest)) as usize,
-    )
 }
 
 #[inline(always)]

@@ -49,8 +49,8 @@ fn random_value(random: &mut fastrand::Rng, shape: &Shape) -> Value {
 #[test]
 fn any_frame_is_written_as_serde_json_writes_its_rows() {
     let mut random = fastrand::Rng::with_seed(4);
-    for round in 0..400 {
-        let shape = random_entity(&mut random, round % 4, &mut Slots::default());
+    for round in 0..600 {
+        let shape = random_entity(&mut random, (round % 6).min(3), &mut Slots::default());
         let rows: Vec<Value> = (0..random.usize(..30)).map(|_| random_value(&mut random, &shape)).collect();
         let expected: Vec<Option<String>> = rows.iter().map(|row| (!row.is_null()).then(|| row.to_string())).collect();
         let data = nested(shape, rows.into());
