@@ -192,7 +192,7 @@ impl Column {
         }
         match self {
             Column::Missing(_) => Column::Missing(rows.len()),
-            Column::Text(texts) => texts.with_ranges(pick(&texts.ranges, rows, Range::MISSING)).into(),
+            Column::Text(texts) => texts.with_ranges(pick(&texts.ranges, rows, Range::MISSING)).prefetched().into(),
             Column::Cell(cells, index) => Column::Cell(Arc::new(cells.gather(rows)), *index),
             Column::Int(values) => pick(values, rows, MISSING_INT).into(),
             Column::Float(values) => pick(values, rows, f64::NAN).into(),

@@ -9,6 +9,7 @@ use std::hint::select_unpredictable;
 use super::bytes::{equal, prefetch, word};
 use super::column::NO_ROW;
 use super::texts::{Range, Texts};
+use crate::resources::large_buffer;
 
 /// A key's number and its length, before its bytes.
 const HEADER: usize = 8;
@@ -25,6 +26,13 @@ pub(crate) struct KeyTable {
 }
 
 impl KeyTable {
+    /// With room for `count` keys of `size` bytes in all. Each takes 28 bytes beside its own.
+    pub fn with_capacity(count: usize, size: usize) -> KeyTable {
+        let mut table = KeyTable { arena: large_buffer(size + count * HEADER + 128), ..KeyTable::default() };
+        table.move_to(2 * count);
+        table
+    }
+
     pub fn len(&self) -> usize {
         self.starts.len()
     }
@@ -50,6 +58,11 @@ impl KeyTable {
         ((u64::from(hash) * self.slots.len() as u64) >> 32) as usize
     }
 
+    #[inline(always)]
+    fn after(&self, slot: usize) -> usize {
+        if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
+    }
+
     /// The key's number, or else the free slot where it belongs.
     #[inline(always)]
     fn probe(&self, hash: u32, bytes: &[u8], key: Range) -> Result<u32, usize> {
@@ -64,7 +77,7 @@ impl KeyTable {
                     return Ok(header as u32);
                 }
             }
-            at = (at + 1) & (self.slots.len() - 1);
+            at = self.after(at);
         }
         Err(at)
     }
@@ -72,16 +85,25 @@ impl KeyTable {
     /// Makes room for `more` keys, with at least half of the slots free.
     fn reserve(&mut self, more: usize) {
         let wanted = 2 * (self.len() + more);
-        if wanted <= self.slots.len() {
-            return;
+        if wanted > self.slots.len() {
+            self.move_to(wanted.next_power_of_two());
         }
-        for slot in std::mem::replace(&mut self.slots, vec![0; wanted.next_power_of_two()])
-            .into_iter()
-            .filter(|&slot| slot != 0)
-        {
+    }
+
+    /// Gives up the slots that were meant for many more keys, so that the rest stay in the cache.
+    pub fn shrink(&mut self) {
+        if 16 * self.len() < self.slots.len() {
+            self.move_to(4 * self.len());
+        }
+    }
+
+    fn move_to(&mut self, slots: usize) {
+        let old = std::mem::replace(&mut self.slots, large_buffer(slots));
+        self.slots.resize(slots, 0);
+        for slot in old.into_iter().filter(|&slot| slot != 0) {
             let mut at = self.home((slot >> 32) as u32);
             while self.slots[at] != 0 {
-                at = (at + 1) & (self.slots.len() - 1);
+                at = self.after(at);
             }
             self.slots[at] = slot;
         }
@@ -113,10 +135,13 @@ impl KeyTable {
     fn look_ahead(&self, hashes: &[u32], row: usize) {
         if let Some(&[near, .., far]) = hashes.get(row + AHEAD..=row + 2 * AHEAD) {
             prefetch(&self.slots, self.home(far));
+            prefetch(&self.slots, self.home(far) + 2);
             // A key that is not at home is most often next door.
             let [home, next] = [0, 1].map(|step| self.slots.get(self.home(near) + step).copied().unwrap_or(0));
-            let start = select_unpredictable((home >> 32) as u32 == near, home, next) as u32 as usize;
-            prefetch(&self.arena, start.wrapping_sub(1));
+            let is_its = |slot: u64| (slot >> 32) as u32 == near;
+            let start = select_unpredictable(is_its(home), home, select_unpredictable(is_its(next), next, 1));
+            let start = start as u32 as usize;
+            prefetch(&self.arena, start.saturating_sub(1));
             prefetch(&self.arena, start + HEADER + 30);
         }
     }

@@ -18,6 +18,7 @@ use super::frame::Frame;
 use super::slot::{Repr, Slot, SlotSet, Slots};
 use super::table::{Cells, Piece, Table, pieces};
 use super::texts::{Bytes, Range, Texts};
+use crate::resources::large_buffer;
 
 /// Which slots a packed row holds, and how.
 #[derive(Debug, Clone, Default)]
@@ -139,7 +140,7 @@ impl Layout {
 
     fn unpack_cells(&self, bytes: &[u8], rows: &[Range]) -> Table {
         let (width, separator) = (self.cells.len(), self.separator);
-        let mut lines = Vec::with_capacity(rows.iter().map(|row| row.length()).sum::<usize>() + 128);
+        let mut lines = large_buffer(rows.iter().map(|row| row.length()).sum::<usize>() + 128);
         let mut are_lines = true;
         for row in rows {
             row.append_to(bytes, &mut lines);

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::column::{Column, NO_ROW};
 use super::marks;
 use super::texts::{Bytes, Range, Texts};
+use crate::resources::large_buffer;
 
 /// Lines of unquoted cells. A separator or a line feed follows each cell, and an empty cell is missing.
 #[derive(Debug)]
@@ -21,7 +22,7 @@ pub(crate) struct Table {
 impl Table {
     /// Splits the whole lines `bytes[from..]`, in which quotes mean nothing. `None` unless each has `width` cells.
     pub fn split(bytes: &Bytes, from: usize, separator: u8, width: usize) -> Option<Table> {
-        let mut starts = Vec::with_capacity((bytes.len() - from) / 6 + 128);
+        let mut starts = large_buffer((bytes.len() - from) / 6 + 128);
         starts.push(from as u32);
         let lines = marks::find(bytes, from, separator, &mut starts);
         let is_regular = starts.len() == lines * width + 1
@@ -85,7 +86,8 @@ impl Cells {
                 rows.iter().map(of_row).collect()
             }
         };
-        Texts::new(Arc::clone(&self.table.bytes), ranges)
+        let texts = Texts::new(Arc::clone(&self.table.bytes), ranges);
+        if self.rows.is_some() { texts.prefetched() } else { texts }
     }
 }
 

@@ -248,6 +248,11 @@ impl Join {
         !matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
     }
 
+    /// Whether it only asks which keys the right side has.
+    pub fn tests_keys(&self) -> bool {
+        !self.gives_right() && self.condition.is_none() && self.overlap.is_none()
+    }
+
     /// Whether a left row that matches nothing is in the result.
     pub fn keeps_left(&self) -> bool {
         matches!(self.kind, JoinKind::Left | JoinKind::Full | JoinKind::Anti)

@@ -27,13 +27,14 @@ pub fn tune_allocator() {
 }
 
 /// An empty buffer that asks for huge pages, since it will be filled and then read out of order.
-pub(crate) fn large_buffer(capacity: usize) -> Vec<u8> {
-    let mut buffer = Vec::<u8>::with_capacity(capacity);
-    let skipped = buffer.as_ptr().align_offset(HUGE_PAGE);
-    let length = capacity.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+pub(crate) fn large_buffer<T>(capacity: usize) -> Vec<T> {
+    let mut buffer = Vec::<T>::with_capacity(capacity);
+    let start = buffer.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = (capacity * size_of::<T>()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
     if length > 0 {
         // SAFETY: the range lies within the buffer, and this advice changes no byte of it.
-        unsafe { libc::madvise(buffer.as_mut_ptr().wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
     }
     buffer
 }

@@ -11,7 +11,7 @@ use crate::exec::nested::Sides;
 use crate::exec::sink::{At, Feed, Sink};
 use crate::plan::op::Join;
 use crate::resources::Reservation;
-use crate::sort::Sorter;
+use crate::sort::{Sorted, Sorter};
 
 /// Offsets into the table's bytes have 32 bits.
 const LARGEST: u64 = 2 << 30;
@@ -32,23 +32,41 @@ impl<'a> Lookup<'a> {
     }
 
     pub fn size(join: &Join, bytes: u64, rows: u64) -> usize {
+        if join.tests_keys() {
+            // For each row its place in the table, a start and a flag. A record's own header and tail take five bytes.
+            return (bytes + rows * (28 + 4 + 1 - 5)) as usize;
+        }
         let per_row = 72 + 8 * join.right_layout.slots().count() as u64 + if join.overlap.is_some() { 48 } else { 0 };
         (2 * bytes + rows * per_row) as usize
     }
 
     pub(super) fn new(join: &'a Join, sorter: Sorter, room: Reservation) -> Result<Lookup<'a>> {
-        sorter.finish(true)?.read_whole(|batch| {
-            let mut keys = KeyTable::default();
-            keys.insert_all(&batch.group_keys());
-            let rows = join.right_layout.unpack(batch.bytes, batch.payloads.clone());
-            Ok(Lookup {
-                join,
-                keys,
-                flags: Right::flags(join, rows.len()),
-                right: Right::new(join, rows, batch.starts.clone()),
-                _room: room,
-            })
-        })
+        let ((size, count), sorted) = (sorter.size(), sorter.finish(true)?);
+        let (keys, right) = match join.tests_keys() {
+            true => Lookup::of_keys(join, &sorted, count as usize, size as usize)?,
+            false => sorted.read_whole(|batch| {
+                let all = batch.group_keys();
+                let mut keys = KeyTable::with_capacity(all.len(), all.size());
+                keys.insert_all(&all);
+                drop(all);
+                let rows = join.right_layout.unpack(batch.bytes, batch.payloads.clone());
+                Ok((keys, Right::new(join, rows, batch.starts.clone())))
+            })?,
+        };
+        Ok(Lookup { join, keys, flags: Right::flags(join, right.rows.len()), right, _room: room })
+    }
+
+    /// Rows without columns, which need no sorting: only as many for each key as the right side has.
+    fn of_keys(join: &Join, sorted: &Sorted, count: usize, size: usize) -> Result<(KeyTable, Right)> {
+        let (mut keys, mut starts, mut total) = (KeyTable::with_capacity(count, size), vec![0], 0);
+        sorted.for_each_key(|some| {
+            let numbers = keys.insert_all(some);
+            starts.resize(keys.len() + 1, 0);
+            numbers.into_iter().for_each(|number| starts[number as usize] += 1);
+        })?;
+        starts.iter_mut().for_each(|start| (*start, total) = (total, total + *start));
+        keys.shrink();
+        Ok((keys, Right::new(join, Frame::new(count), starts)))
     }
 
     pub(super) fn run(&self, engine: &Engine, tally: &Tally, upstream: Upstream, next: &dyn Sink) -> Result<()> {

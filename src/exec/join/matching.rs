@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::intervals::Intervals;
+use crate::data::bytes::prefetch;
 use crate::data::{Column, Frame, NO_ROW};
 use crate::error::{Error, Result};
 use crate::exec::nested::{Sides, apply_all};
@@ -110,9 +111,14 @@ impl<'a> Matching<'a> {
         let adds_alone = is_last_part && join.keeps_left() && join.gives_right();
         let wanted = if join.gives_right() || join.condition.is_some() { u32::MAX } else { 1 };
         let mut found = Vec::new();
-        for (&group, row) in groups.iter().zip(0u32..) {
-            let (start, end) =
-                right.starts.get(group as usize..group as usize + 2).map_or((0, 0), |bounds| (bounds[0], bounds[1]));
+        // In a loop of their own, the cache misses of a large table overlap.
+        let candidates = |&group: &u32| {
+            let [first, last] = [0, 1].map(|next| (group as usize + next).min(right.starts.len() - 1));
+            (right.starts[first], right.starts[last])
+        };
+        let candidates: Vec<(u32, u32)> = groups.iter().map(candidates).collect();
+        candidates.iter().filter(|_| !flags.is_empty()).for_each(|&(start, _)| prefetch(flags, start as usize));
+        for ((start, end), row) in candidates.into_iter().zip(0u32..) {
             // One candidate settles the left row, but all of them match it.
             if wanted == 1 && flags.get(start as usize).is_some_and(|first| !first.load(Relaxed)) {
                 flags[start as usize..end as usize].iter().for_each(|flag| flag.store(true, Relaxed));
