@@ -1,7 +1,8 @@
 //! Reads sorted runs as one order, a window at a time.
 //!
 //! A window is the records between two cuts. It is loaded by reading its part of each run and ordering the whole, which
-//! needs no state from the window before, so any worker can take any window. Memory: under `work` for each worker.
+//! needs no state from the window before, so any worker can take any window. Memory: under `work` for each worker,
+//! or twice that after [`Sorted::widen_windows`].
 
 use std::cmp::Ordering;
 use std::sync::Arc;
