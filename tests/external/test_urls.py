@@ -38,7 +38,8 @@ def test_certificates_are_verified():
 
 
 def interrupted(server, url, meanwhile=lambda: None):
-    process = start("", url)
+    # The file is larger than the output that may wait in this budget, so the download cannot end first.
+    process = start("", url, "--memory", "64M")
     first = process.stdout.raw.read(1).decode()
     servers("kill", server)
     meanwhile()
