@@ -26,7 +26,10 @@ pub(crate) struct KeyTable {
 }
 
 impl KeyTable {
-    /// With room for `count` keys of `size` bytes in all. Each takes 28 bytes beside its own.
+    /// What a key takes beside its own bytes: two slots, its header and its start.
+    pub const PER_KEY: usize = 2 * size_of::<u64>() + HEADER + size_of::<u32>();
+
+    /// With room for `count` keys of `size` bytes in all.
     pub fn with_capacity(count: usize, size: usize) -> KeyTable {
         let mut table = KeyTable { arena: large_buffer(size + count * HEADER + 128), ..KeyTable::default() };
         table.move_to(2 * count);

@@ -250,7 +250,7 @@ impl Join {
 
     /// Whether it only asks which keys the right side has.
     pub fn tests_keys(&self) -> bool {
-        !self.gives_right() && self.condition.is_none() && self.overlap.is_none()
+        !self.gives_right() && self.condition.is_none()
     }
 
     /// Whether a left row that matches nothing is in the result.

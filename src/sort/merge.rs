@@ -15,7 +15,7 @@ use super::order;
 use super::record::Record;
 use super::run::Run;
 use crate::data::{Bytes, Range, Texts};
-use crate::error::{Error, Result, Signal};
+use crate::error::Result;
 use crate::io::Discarder;
 use crate::resources::{KIB, MIB, Resources, large_buffer};
 
@@ -247,7 +247,7 @@ impl Sorted {
             let step = (128 * KIB).div_ceil(run.block_size);
             for first in (0..run.blocks.len()).step_by(step) {
                 let (mut bytes, mut keys, mut at) = (Vec::new(), Vec::new(), 0);
-                run.read(first..run.blocks.len().min(first + step), &mut bytes).map_err(damaged)?;
+                run.read(first..run.blocks.len().min(first + step), &mut bytes)?;
                 while at < bytes.len() {
                     let record = Record::at(&bytes, at);
                     keys.push(Range::new(record.key, record.tail));
@@ -308,7 +308,7 @@ impl Sorted {
             return Ok(());
         }
         let base = bytes.len();
-        run.read(first..end, bytes).map_err(damaged)?;
+        run.read(first..end, bytes)?;
         let place = |block: usize| base + (run.start(block) - run.start(first)) as usize;
         let compare =
             |record: Record, block, cut: Cut| Cut { key: record.sort_key(bytes), run: number, block }.cmp(&cut);
@@ -333,10 +333,6 @@ impl Sorted {
         }
         Ok(())
     }
-}
-
-fn damaged(error: Error) -> Error {
-    error.with_signal(Signal::Damaged)
 }
 
 /// How many of `0..count` pass `test`, which they do up to some point.

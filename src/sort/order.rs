@@ -187,14 +187,14 @@ impl Keys<'_> {
     }
 
     fn extract<const N: usize>(&self, entries: &mut [u64], depth: usize, masks: [u64; N]) {
-        const STRETCH: usize = 64;
+        const AT_ONCE: usize = 64;
         let squeezes = masks.map(|mask| (mask != 0).then(|| Squeeze::new(mask)));
-        let mut words = [[0; STRETCH]; N];
+        let mut words = [[0; AT_ONCE]; N];
         widest(
             #[inline(always)]
             || {
-                for start in (0..entries.len()).step_by(STRETCH) {
-                    let count = STRETCH.min(entries.len() - start);
+                for start in (0..entries.len()).step_by(AT_ONCE) {
+                    let count = AT_ONCE.min(entries.len() - start);
                     for index in 0..count {
                         self.look_ahead(entries, start + index, depth);
                         let (own, _) = self.words::<N>(entries[start + index], depth);

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::frames::{Codec, PADDING};
 use super::record::Record;
 use crate::data::bytes::{append, append_short, prefetch};
-use crate::error::Result;
+use crate::error::{Result, Signal};
 use crate::io::{Discarder, SpillFile};
 use crate::resources::{KIB, Reservation, Spill};
 
@@ -91,12 +91,13 @@ impl Run {
         let mut frames = Vec::with_capacity(codec.map_or(0, |_| within(blocks.end) + PADDING));
         let stored = if codec.is_some() { &mut frames } else { &mut *out };
         let first = stored.len();
-        file.read_into(offset, within(blocks.end), stored)?;
+        file.read_into(offset, within(blocks.end), stored).map_err(|error| error.with_signal(Signal::Damaged))?;
+        let damaged = || file.damaged().with_signal(Signal::Damaged);
         let checksum = |block: usize| libdeflater::crc32(&stored[first..][within(block)..within(block + 1)]);
         if blocks.into_iter().any(|block| checksum(block) != self.blocks[block].checksum) {
-            return Err(file.damaged());
+            return Err(damaged());
         }
-        codec.map_or(Ok(()), |codec| codec.read_frames(frames, out).ok_or_else(|| file.damaged()))
+        codec.map_or(Ok(()), |codec| codec.read_frames(frames, out).ok_or_else(damaged))
     }
 
     /// Joins neighbouring blocks up to `block_size`, to make the index smaller.

@@ -34,7 +34,7 @@ impl<'a> Lookup<'a> {
     pub fn size(join: &Join, bytes: u64, rows: u64) -> usize {
         if join.tests_keys() {
             // For each row its place in the table, a start and a flag. A record's own header and tail take five bytes.
-            return (bytes + rows * (28 + 4 + 1 - 5)) as usize;
+            return (bytes + rows * (KeyTable::PER_KEY as u64 + 4 + 1 - 5)) as usize;
         }
         let per_row = 72 + 8 * join.right_layout.slots().count() as u64 + if join.overlap.is_some() { 48 } else { 0 };
         (2 * bytes + rows * per_row) as usize

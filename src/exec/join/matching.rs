@@ -109,7 +109,7 @@ impl<'a> Matching<'a> {
         let left_size = self.left.size() / self.left.len().max(1);
         let most = ((1 << 20) / (left_size + right.row_size + 8)).max(1);
         let adds_alone = is_last_part && join.keeps_left() && join.gives_right();
-        let wanted = if join.gives_right() || join.condition.is_some() { u32::MAX } else { 1 };
+        let wanted = if join.tests_keys() { 1 } else { u32::MAX };
         let mut found = Vec::new();
         // In a loop of their own, the cache misses of a large table overlap.
         let candidates = |&group: &u32| {

@@ -191,10 +191,10 @@ impl Job {
     /// Does the part of `complete` that waits for no other job. A worker that holds several jobs should compress them
     /// all before it completes the first, or it would compress the rest only once its turn had come.
     pub fn compress(&mut self) -> Result<()> {
-        let compression = self.shared.compression;
-        if compression == Compression::None || self.length == 0 || self.compressed.is_some() {
+        if !self.is_compressed() || self.length == 0 || self.compressed.is_some() {
             return Ok(());
         }
+        let compression = self.shared.compression;
         let size = compression.piece_size();
         let mut first = std::mem::take(&mut self.carried);
         let (filling, rest) = self.bytes[..self.length].split_at((size - first.len()) % size);
