@@ -75,17 +75,19 @@ pub(crate) fn take_varint(source: &[u8], at: &mut usize) -> u64 {
     }
 }
 
-/// Asks for the cache line at `source[at]`, which need not exist.
+/// Asks for the cache lines of `source[at]`, which need not exist.
 #[inline(always)]
 pub(crate) fn prefetch<T>(source: &[T], at: usize) {
-    let address = source.as_ptr().wrapping_add(at);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    for line in 0..const { size_of::<T>().div_ceil(64) } {
+        let address = source.as_ptr().wrapping_add(at).wrapping_byte_add(64 * line);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults, whatever the address, and SSE is part of x86-64.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }
 
 /// The next `N` bytes, with `at` moved past them.

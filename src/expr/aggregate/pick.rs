@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::{Accumulator, Place, Rank, Update, look_ahead};
-use crate::data::bytes::{append, put_varint, take_varint};
+use crate::data::bytes::{append, first_bytes, prefetch, put_varint, take_varint, word};
 use crate::data::{Column, MISSING_INT, Range, Slot, Texts, number};
 use crate::error::{Error, Result};
 use crate::sort::key::float_rank;
@@ -76,12 +76,17 @@ impl Pick {
         self.bests[group] = best;
     }
 
-    /// `rank` gives a row's score and key, or `None` to pass it over.
+    /// `rank` gives a row's score and key, or `None` to pass it over. `is_contested` says that scores may turn few away.
     #[inline(always)]
-    fn offer_rows<'a>(&mut self, update: Update, rank: impl Fn(usize) -> Option<(u64, &'a [u8])>) {
+    fn offer_rows<'a>(&mut self, update: Update, is_contested: bool, rank: impl Fn(usize) -> Option<(u64, &'a [u8])>) {
         let values = update.frame.get(self.value).texts();
         for (row, (&group, &value)) in update.groups.iter().zip(values.ranges.iter()).enumerate() {
             look_ahead(&self.scores, update.groups, row);
+            if is_contested {
+                look_ahead(&self.bests, update.groups, row);
+                let near = update.groups.get(row + 8).and_then(|&group| self.bests.get(group as usize));
+                near.iter().for_each(|best| prefetch(&self.arena, best.value.end as usize));
+            }
             if let Some((score, key)) = rank(row)
                 && self.scores.get(group as usize).is_some_and(|&best| score <= best)
                 && !value.is_missing()
@@ -100,22 +105,28 @@ impl Accumulator for Pick {
     }
 
     fn update(&mut self, update: Update) {
-        let scored = |rank: u64, is_max: bool| (if is_max { !rank } else { rank }, &[][..]);
+        let score = |rank: u64, is_max: bool| if is_max { !rank } else { rank };
+        let scored = |rank: u64, is_max: bool| (score(rank, is_max), &[][..]);
         match self.rank {
-            Rank::First | Rank::Last | Rank::Only(_) => self.offer_rows(update, |_| Some(scored(0, false))),
+            Rank::First => self.offer_rows(update, false, |row| Some(scored(update.positions[row], false))),
+            Rank::Last | Rank::Only(_) => self.offer_rows(update, true, |_| Some(scored(0, false))),
             Rank::Int { ints, is_max } => {
                 let ints = update.frame.get(ints).ints();
-                self.offer_rows(update, |row| {
-                    (ints[row] != MISSING_INT).then(|| scored(ints[row] as u64 ^ 1 << 63, is_max))
-                });
+                let rank = |row: usize| (ints[row] != MISSING_INT).then(|| scored(ints[row] as u64 ^ 1 << 63, is_max));
+                self.offer_rows(update, false, rank);
             }
             Rank::Float { floats, is_max, .. } => {
                 let floats = update.frame.get(floats).floats();
-                self.offer_rows(update, |row| (!floats[row].is_nan()).then(|| scored(float_rank(floats[row]), is_max)));
+                let rank = |row: usize| (!floats[row].is_nan()).then(|| scored(float_rank(floats[row]), is_max));
+                self.offer_rows(update, false, rank);
             }
-            Rank::Key { keys, .. } => {
+            Rank::Key { keys, is_max } => {
                 let keys = update.frame.get(keys).texts();
-                self.offer_rows(update, |row| Some((0, keys.get(row)?)));
+                self.offer_rows(update, true, |row| {
+                    let key = keys.get(row)?;
+                    let head = word(&keys.bytes, keys.ranges[row].start as usize) & first_bytes(key.len());
+                    Some((score(head.swap_bytes(), is_max), key))
+                });
             }
         }
     }
