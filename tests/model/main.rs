@@ -128,10 +128,33 @@ fn a_key_is_spelled_by_its_first_row_though_the_members_are_sorted() {
     assert_eq!(keys("-\tx\n\ty\nk\tz\n", &["--missing", "-"]), ["k", "-"]);
 }
 
+/// With no spills each worker combines many tasks, which small tables do not have.
+#[test]
+fn unique_values_keep_their_order_across_workers() {
+    let (mut random, mut text, mut seen) = (fastrand::Rng::with_seed(2), "k,v,t\n".to_owned(), vec![Vec::new(); 2000]);
+    for _ in 0..100_000 {
+        let (key, value) = (random.usize(..seen.len()), random.u8(..30));
+        text += &format!("{key},{value},{}\n", "t".repeat(80));
+        if !seen[key].contains(&value) {
+            seen[key].push(value);
+        }
+    }
+    let scratch = Scratch::new();
+    scratch.file("in.csv", text);
+    for threads in ["2", "5"] {
+        let found =
+            scratch.gaul(&["aggregate v = unique(v) by k", "in.csv", "--to", "jsonl", "--threads", threads], "").text();
+        assert_eq!(found.lines().count(), seen.len());
+        for (line, (key, values)) in found.lines().zip(seen.iter().enumerate()) {
+            assert_eq!(line, json!({"k": key, "v": values}).to_string());
+        }
+    }
+}
+
 #[test]
 fn aggregate() {
     const CALLS: &str = "aggregate rows = count(), sum(n), mean(x), min(k), max(x), first(t), last(n), count_distinct(n), median(x), \
-                         variance(x), unique(c), list(n)";
+                         variance(x), unique(c), list(n), max(k)";
     let fields = |group: &[Row]| {
         let (mut xs, ns) = (numbers(group, "x"), values(group, "n"));
         xs.sort_by(f64::total_cmp);
@@ -141,7 +164,7 @@ fn aggregate() {
             "rows": group.len(), "n_sum": sum(&numbers(group, "n")), "x_mean": mean, "k_min": values(&sorted(group, &["k"]), "k").first(),
             "x_max": xs.last(), "t_first": values(group, "t").first(), "n_last": ns.last(), "n_count_distinct": unique(ns.clone()).len(),
             "x_median": mean.map(|_| xs[(xs.len() - 1) / 2].midpoint(xs[xs.len() / 2])), "x_variance": variance,
-            "c_unique": unique(values(group, "c")), "n_list": ns,
+            "c_unique": unique(values(group, "c")), "n_list": ns, "k_max": values(&sorted(group, &["k"]), "k").last(),
         })
     };
     holds(CALLS, |rows, _| each_group(rows, &[], fields));

@@ -1,147 +1,151 @@
-//! `list`, `unique` and `count_distinct`: aggregates that keep a group's values.
+//! `list` and `unique`: aggregates that keep a group's values.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use super::{Accumulator, Place, Spillable, Update};
-use crate::data::bytes::{put_varint, take_varint};
-use crate::data::{Column, Frame, KeyTable, List, NO_ROW, Range, Slot, Texts, TextsBuilder};
+use super::distinct::GroupKeys;
+use super::grouped::Grouped;
+use super::{Accumulator, Place, Update, look_ahead};
+use crate::data::bytes::{prefetch, put_varint, take_varint};
+use crate::data::{Column, Frame, List, Range, Slot, Texts};
 use crate::error::Result;
 
 struct Entry {
     group: u32,
-    /// The group's entry before this one.
-    previous: u32,
     value: Range,
-    place: Place,
+    position: u64,
+    generation: u32,
+    /// How many rows had come to the accumulator that it first came to.
+    arrival: u64,
 }
 
-pub(crate) struct Collect {
+impl Entry {
+    /// As in the input. Entries' numbers cannot settle ties, since a key keeps its number when an earlier row brings it.
+    fn order(&self) -> (Place, u64) {
+        ((self.position, self.generation), self.arrival)
+    }
+}
+
+pub(super) struct Collect {
+    value: Slot,
     /// If there is one, a group keeps one entry for each key.
     key: Option<Slot>,
-    /// The values, and the slot of the list's items. Without them the entries are counted.
-    value: Option<(Slot, Slot)>,
+    /// The slot of the list's items.
+    item: Slot,
     /// Each entry's group and key.
-    keys: KeyTable,
+    keys: GroupKeys,
     entries: Vec<Entry>,
-    /// Each group's last entry.
-    lasts: Vec<u32>,
+    /// How many entries each group has.
+    counts: Vec<usize>,
     arena: Vec<u8>,
-    scratch: Vec<u8>,
-    /// The number of each group's keys, if they were counted elsewhere.
-    pub(super) counts: Option<Vec<i64>>,
+    rows: u64,
+    /// The numbers of each group's entries, once they are being exported.
+    grouped: OnceCell<Grouped<u32>>,
 }
 
 impl Collect {
-    pub fn new(key: Option<Slot>, value: Option<(Slot, Slot)>) -> Collect {
-        let (keys, entries, lasts) = (KeyTable::default(), Vec::new(), Vec::new());
-        Collect { key, value, keys, entries, lasts, arena: Vec::new(), scratch: Vec::new(), counts: None }
+    pub fn new(value: Slot, key: Option<Slot>, item: Slot) -> Collect {
+        let (keys, entries, counts, arena, grouped) = Default::default();
+        Collect { value, key, item, keys, entries, counts, arena, rows: 0, grouped }
     }
 
-    /// `index` is the entry's number, which is the count of entries if it is new.
-    fn add(&mut self, index: usize, group: u32, value: &[u8], place: Place) {
-        if self.entries.get(index).is_some_and(|entry| self.value.is_none() || entry.place <= place) {
-            return;
-        }
-        self.arena.extend_from_slice(value);
-        let value = Range::new(self.arena.len() - value.len(), self.arena.len());
-        match self.entries.get_mut(index) {
-            Some(entry) => (entry.value, entry.place) = (value, place),
-            None => {
-                let previous = std::mem::replace(&mut self.lasts[group as usize], index as u32);
-                self.entries.push(Entry { group, previous, value, place });
+    /// Takes entries whose values are in `bytes`, and whose keys have been pushed if there are any.
+    fn add(&mut self, bytes: &[u8], entries: Vec<Entry>) {
+        let numbers = if self.key.is_some() { self.keys.number_waiting() } else { Vec::new() };
+        for (index, mut entry) in entries.into_iter().enumerate() {
+            look_ahead(&self.entries, &numbers, index);
+            let known = numbers.get(index).and_then(|&number| self.entries.get_mut(number as usize));
+            if known.as_ref().is_some_and(|known| known.order() <= entry.order()) {
+                continue;
+            }
+            let start = self.arena.len();
+            entry.value.append_to(bytes, &mut self.arena);
+            entry.value = Range::new(start, self.arena.len());
+            match known {
+                Some(known) => *known = entry,
+                None => {
+                    self.counts[entry.group as usize] += 1;
+                    self.entries.push(entry);
+                }
             }
         }
     }
 
-    /// Each entry's group and key.
-    pub(super) fn keys(&self) -> impl Iterator<Item = (u32, &[u8])> {
-        self.entries.iter().enumerate().map(|(index, entry)| (entry.group, self.key_of(index)))
-    }
-
-    pub(super) fn forget_keys(&mut self) {
-        *self = Collect { lasts: vec![NO_ROW; self.lasts.len()], ..Collect::new(self.key, None) };
-    }
-
-    fn key_of(&self, entry: usize) -> &[u8] {
-        if self.key.is_some() { &self.keys.key(entry)[4..] } else { &[] }
+    fn group_entries(&self) -> Grouped<u32> {
+        Grouped::new(&self.counts, (0..).zip(self.entries.iter().map(|entry| entry.group)))
     }
 }
 
 impl Accumulator for Collect {
     fn resize(&mut self, count: usize) {
-        self.lasts.resize(count, NO_ROW);
+        self.counts.resize(count, 0);
     }
 
     fn update(&mut self, update: Update) {
-        let texts = |slot: Option<Slot>| slot.map(|slot| update.frame.get(slot).texts());
-        let (keys, values) = (texts(self.key), texts(self.value.map(|(value, _)| value)));
-        let is_present = |row: usize| keys.iter().chain(&values).all(|texts| !texts.ranges[row].is_missing());
-        let is_taken = |&row: &usize| (update.groups[row] as usize) < self.lasts.len() && is_present(row);
-        let rows: Vec<usize> = (0..update.groups.len()).filter(is_taken).collect();
-        let numbers = keys.map(|keys| {
-            let mut grouped = TextsBuilder::with_capacity(rows.len(), keys.size() + 4 * rows.len() + 128);
-            for &row in &rows {
-                grouped.bytes.extend_from_slice(&update.groups[row].to_le_bytes());
-                keys.ranges[row].append_to(&keys.bytes, &mut grouped.bytes);
-                grouped.end();
+        let (values, keys) = (update.frame.get(self.value).texts(), self.key.map(|key| update.frame.get(key).texts()));
+        let mut entries = Vec::with_capacity(values.len());
+        for (row, (&group, &value)) in update.groups.iter().zip(values.ranges.iter()).enumerate() {
+            let lacks_key = keys.as_ref().is_some_and(|keys| keys.ranges[row].is_missing());
+            if (group as usize) < self.counts.len() && !value.is_missing() && !lacks_key {
+                keys.iter().for_each(|keys| self.keys.push(group, &keys.bytes, keys.ranges[row]));
+                let ((position, generation), arrival) = (update.place(row), self.rows + row as u64);
+                entries.push(Entry { group, value, position, generation, arrival });
             }
-            self.keys.insert_all(&grouped.finish())
-        });
-        for (taken, &row) in rows.iter().enumerate() {
-            let index = numbers.as_ref().map_or(self.entries.len(), |numbers| numbers[taken] as usize);
-            let value = values.as_ref().and_then(|values| values.get(row)).unwrap_or_default();
-            self.add(index, update.groups[row], value, update.place(row));
         }
+        self.rows += values.len() as u64;
+        self.add(&values.bytes, entries);
     }
 
     fn export(&self, group: usize, out: &mut Vec<u8>) {
-        let is_entry = |entry: u32| (entry != NO_ROW).then_some(entry as usize);
-        let entries: Vec<usize> =
-            std::iter::successors(is_entry(self.lasts[group]), |&entry| is_entry(self.entries[entry].previous))
-                .collect();
-        put_varint(out, entries.len() as u64);
-        for &index in entries.iter().rev() {
-            let (entry, key) = (&self.entries[index], self.key_of(index));
-            let numbers = [entry.place.0, entry.place.1.into(), key.len() as u64, entry.value.length() as u64];
-            numbers.into_iter().for_each(|number| put_varint(out, number));
-            out.extend_from_slice(key);
-            entry.value.append_to(&self.arena, out);
+        let numbers = self.grouped.get_or_init(|| self.group_entries()).of(group);
+        put_varint(out, numbers.len() as u64);
+        // A group's entries lie far apart. In a loop of their own, the cache misses overlap.
+        for numbers in numbers.chunks(32) {
+            let entries = numbers.iter().map(|&number| (number as usize, &self.entries[number as usize]));
+            entries.clone().for_each(|(_, entry)| prefetch(&self.arena, entry.value.start as usize));
+            for (number, entry) in entries {
+                let key = if self.key.is_some() { self.keys.pair(number).1 } else { &[] };
+                let (order, lengths) =
+                    ([entry.position, entry.generation.into(), entry.arrival], [key.len(), entry.value.length()]);
+                order.into_iter().for_each(|number| put_varint(out, number));
+                lengths.into_iter().for_each(|length| put_varint(out, length as u64));
+                out.extend_from_slice(key);
+                entry.value.append_to(&self.arena, out);
+            }
         }
     }
 
     fn merge(&mut self, group: usize, bytes: &[u8], at: &mut usize) {
-        for _ in 0..take_varint(bytes, at) {
-            let [position, generation, key_length, value_length] = [(); 4].map(|()| take_varint(bytes, at));
-            let (key, value) = bytes[*at..][..(key_length + value_length) as usize].split_at(key_length as usize);
-            *at += key.len() + value.len();
-            let mut index = self.entries.len();
+        let entries = (0..take_varint(bytes, at)).map(|_| {
+            let [position, generation, arrival, key_length, value_length] = [(); 5].map(|()| take_varint(bytes, at));
+            let [key, value] = [key_length, value_length].map(|length| {
+                *at += length as usize;
+                Range::new(*at - length as usize, *at)
+            });
             if self.key.is_some() {
-                self.scratch.clear();
-                self.scratch.extend_from_slice(&(group as u32).to_le_bytes());
-                self.scratch.extend_from_slice(key);
-                index = self.keys.insert(&self.scratch) as usize;
+                self.keys.push(group as u32, bytes, key);
             }
-            self.add(index, group as u32, value, (position, generation as u32));
-        }
+            Entry { group: group as u32, value, position, generation: generation as u32, arrival }
+        });
+        let entries = entries.collect();
+        self.add(bytes, entries);
     }
 
-    fn finish(mut self: Box<Self>) -> Result<Column> {
-        let mut counts = self.counts.take().unwrap_or_else(|| vec![0; self.lasts.len()]);
-        self.entries.iter().for_each(|entry| counts[entry.group as usize] += 1);
-        let Some((_, item)) = self.value else { return Ok(counts.into()) };
-        // An entry whose place was lowered came from a later part, and so no longer ties with any before it.
-        self.entries.sort_by_key(|entry| (entry.group, entry.place));
-        let values = Texts::new(Arc::new(self.arena), self.entries.iter().map(|entry| entry.value).collect());
-        let mut offsets = vec![0];
-        counts.iter().for_each(|&count| offsets.push(offsets[offsets.len() - 1] + count as u32));
-        Ok(List::new(offsets, Frame::new(values.len()).with(item, values)).into())
+    fn finish(self: Box<Self>) -> Result<Column> {
+        let (mut grouped, mut offsets) = (self.group_entries(), vec![0]);
+        let mut values = Vec::with_capacity(self.entries.len());
+        for group in 0..self.counts.len() {
+            let numbers = grouped.of_mut(group);
+            numbers.sort_by_key(|&number| self.entries[number as usize].order());
+            values.extend(numbers.iter().map(|&number| self.entries[number as usize].value));
+            offsets.push(values.len() as u32);
+        }
+        let values = Texts::new(Arc::new(self.arena), values);
+        Ok(List::new(offsets, Frame::new(values.len()).with(self.item, values)).into())
     }
 
     fn size(&self) -> usize {
-        self.keys.size() + self.arena.len() + self.entries.len() * size_of::<Entry>() + self.lasts.len() * 4
-    }
-
-    fn spillable(&mut self) -> Option<Spillable<'_>> {
-        self.value.is_none().then_some(Spillable::Distinct(self))
+        // Grouping them takes a number for each entry and a start for each group.
+        self.keys.size() + self.arena.len() + self.entries.len() * (size_of::<Entry>() + 4) + self.counts.len() * 16
     }
 }

@@ -4,13 +4,17 @@
 //! exact, and whatever goes by input order is told each row's position.
 
 mod collect;
+mod distinct;
 mod exact;
+mod grouped;
 mod moments;
 mod overflow;
 mod pick;
 mod quantile;
 mod selection;
 mod sums;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use overflow::Overflow;
 use overflow::Spillable;
@@ -104,9 +108,9 @@ impl Function {
                 (if are_ints { sums::spread_of_ints } else { sums::spread })(numbers, is_sample, is_root)
             }
             Function::Quantile(floats, share) => Box::new(quantile::Quantile::new(floats, share)),
-            Function::CountDistinct(key) => Box::new(collect::Collect::new(Some(key), None)),
+            Function::CountDistinct(key) => Box::new(distinct::Distinct::new(key)),
             Function::Pick { value, rank } => Box::new(pick::Pick::new(value, rank)),
-            Function::List { value, key, item } => Box::new(collect::Collect::new(key, Some((value, item)))),
+            Function::List { value, key, item } => Box::new(collect::Collect::new(value, key, item)),
         }
     }
 }

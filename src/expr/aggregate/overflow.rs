@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::Accumulator;
-use super::collect::Collect;
+use super::distinct::Distinct;
 use super::quantile::Quantile;
 use super::selection::Ranks;
 use crate::error::Result;
@@ -14,11 +14,11 @@ use crate::sort::GroupedValues;
 
 /// An accumulator that can do without its values until the end.
 pub(crate) enum Spillable<'a> {
-    Distinct(&'a mut Collect),
+    Distinct(&'a mut Distinct),
     Quantile(&'a mut Quantile),
 }
 
-fn spillable(accumulators: &mut [Box<dyn Accumulator>]) -> (Vec<&mut Collect>, Vec<&mut Quantile>) {
+fn spillable(accumulators: &mut [Box<dyn Accumulator>]) -> (Vec<&mut Distinct>, Vec<&mut Quantile>) {
     let (mut distincts, mut quantiles) = (Vec::new(), Vec::new());
     for state in accumulators.iter_mut().filter_map(|state| state.spillable()) {
         match state {
@@ -49,8 +49,8 @@ impl Overflow {
     /// After this the accumulators are only updated, merged into, and given to [`Overflow::settle`].
     pub fn take(&mut self, accumulators: &mut [Box<dyn Accumulator>]) -> Result<()> {
         let ((mut distincts, mut quantiles), firsts) = (spillable(accumulators), (0u32..).step_by(self.width));
-        let keys = distincts.iter().zip(firsts.clone());
-        self.keys.add(keys.flat_map(|(state, first)| state.keys().map(move |(group, key)| (first + group, key))))?;
+        let keys = distincts.iter_mut().zip(firsts.clone());
+        self.keys.add(keys.flat_map(|(state, first)| state.pairs().map(move |(group, key)| (first + group, key))))?;
         distincts.iter_mut().for_each(|state| state.forget_keys());
         let values = quantiles.iter_mut().map(|state| state.values.drain(..)).zip(firsts);
         self.ranks.add(values.flat_map(|(values, first)| values.map(move |(rank, group)| (rank, first + group))))

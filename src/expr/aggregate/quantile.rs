@@ -1,5 +1,8 @@
 //! Exact quantiles, of R's type 7.
 
+use std::cell::OnceCell;
+
+use super::grouped::Grouped;
 use super::selection::neighbours;
 use super::{Accumulator, Spillable, Update};
 use crate::data::bytes::{put_varint, take_array, take_varint};
@@ -13,33 +16,19 @@ pub(crate) struct Quantile {
     /// Each value's rank among all floats, and its group.
     pub(super) values: Vec<(u64, u32)>,
     counts: Vec<usize>,
-    /// The values' ranks, group by group, and where each group's end.
-    gathered: std::cell::OnceCell<(Vec<u64>, Vec<usize>)>,
+    /// Each group's ranks, once they are being exported.
+    grouped: OnceCell<Grouped<u64>>,
     /// The ranks on either side of each group's quantile, if they were found elsewhere.
     pub(super) found: Option<Vec<[u64; 2]>>,
 }
 
 impl Quantile {
     pub fn new(floats: Slot, share: f64) -> Quantile {
-        Quantile {
-            floats,
-            share,
-            values: Vec::new(),
-            counts: Vec::new(),
-            gathered: std::cell::OnceCell::new(),
-            found: None,
-        }
+        Quantile { floats, share, values: Vec::new(), counts: Vec::new(), grouped: OnceCell::new(), found: None }
     }
 
-    fn gather(&self) -> (Vec<u64>, Vec<usize>) {
-        let mut ends: Vec<usize> =
-            self.counts.iter().scan(0, |total, count| Some(std::mem::replace(total, *total + count))).collect();
-        let mut ranks = vec![0; self.values.len()];
-        for &(rank, group) in &self.values {
-            ranks[ends[group as usize]] = rank;
-            ends[group as usize] += 1;
-        }
-        (ranks, ends)
+    fn group_ranks(&self) -> Grouped<u64> {
+        Grouped::new(&self.counts, self.values.iter().copied())
     }
 
     /// For each group, the number of its values and the place of the lower neighbour among them.
@@ -69,11 +58,9 @@ impl Accumulator for Quantile {
     }
 
     fn export(&self, group: usize, out: &mut Vec<u8>) {
-        let (ranks, ends) = self.gathered.get_or_init(|| self.gather());
-        put_varint(out, self.counts[group] as u64);
-        ranks[ends[group] - self.counts[group]..ends[group]]
-            .iter()
-            .for_each(|rank| out.extend_from_slice(&rank.to_le_bytes()));
+        let ranks = self.grouped.get_or_init(|| self.group_ranks()).of(group);
+        put_varint(out, ranks.len() as u64);
+        ranks.iter().for_each(|rank| out.extend_from_slice(&rank.to_le_bytes()));
     }
 
     fn merge(&mut self, group: usize, bytes: &[u8], at: &mut usize) {
@@ -84,11 +71,9 @@ impl Accumulator for Quantile {
 
     fn finish(mut self: Box<Self>) -> Result<Column> {
         let found = self.found.take().unwrap_or_else(|| {
-            let (mut ranks, ends) = self.gather();
-            let of_group = |((count, place), end): ((usize, usize), usize)| {
-                neighbours(&mut ranks[end - count..end], place, u64::MAX)
-            };
-            self.places().zip(ends).map(of_group).collect()
+            let mut ranks = self.group_ranks();
+            let of_group = |(group, (_, place))| neighbours(ranks.of_mut(group), place, u64::MAX);
+            self.places().enumerate().map(of_group).collect()
         });
         // The highest rank, which a group with no values has, is that of a NaN.
         let found = found.into_iter().map(|ranks| ranks.map(float_of_rank));
@@ -100,7 +85,7 @@ impl Accumulator for Quantile {
     }
 
     fn size(&self) -> usize {
-        // Gathering and exporting take as much again.
+        // Grouping and exporting take as much again.
         self.values.len() * 32 + self.counts.len() * 16
     }
 
