@@ -71,7 +71,7 @@ def test_a_server_that_stops_fails_the_run(kind):
     rows = "n\ttext\n" + "".join(f"{n}\t{'x' * 200}\n" for n in range(300_000))
     write(kind, "long", rows)
     write(kind, "kept", "n\ttext\n1\ta\n")
-    # The table is larger than this budget, so the read cannot end while its output waits.
+    # The table is larger than the output that may wait in this budget, so the read cannot end first.
     reading = start("", URLS[kind], "--table", "long", "--to", "jsonl", "--memory", "64M")
     assert reading.stdout.read(1)
     writing = start("--types", "n:int", "", "-o", URLS[kind], "--out-table", "kept", "--mode", "append", stdin=subprocess.PIPE)
